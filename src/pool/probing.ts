@@ -16,7 +16,11 @@ const UNSETTLED: Backoff = { firstMs: 1000, maxMs: 10_000 };
 // While silence is being timed, look at the clock this often to notice a pause of apilb's own.
 const HEARTBEAT_MS = 250;
 
-export type SendProbe = (backend: Backend, kind: ProbeKind, now: number) => PendingProbe;
+export type SendProbe = (
+  backend: Backend,
+  kind: Exclude<ProbeKind, 'request'>,
+  now: number,
+) => PendingProbe;
 
 /** Lets time pass for one backend, and sends the probes that are due. */
 export function probeIfDue(
@@ -60,7 +64,7 @@ export function probeIfDue(
 
 export function takeResult(
   backend: Backend,
-  kind: ProbeKind,
+  kind: Exclude<ProbeKind, 'request'>,
   result: ProbeResult,
   turn: Turn,
 ): void {

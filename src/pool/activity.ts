@@ -1,0 +1,12 @@
+/** What has passed over one connection. "Sent" is from the client to the backend. */
+export interface Activity {
+  readonly sent: number;
+  readonly received: number;
+  /** Bytes sent since the last byte was received. */
+  readonly unanswered: number;
+  /** Both count from the accept until there has been a byte. */
+  readonly sinceSentMs: number;
+  readonly sinceReceivedMs: number;
+  /** Whether the relay holds bytes that it has read and not yet written. */
+  readonly backlogged: boolean;
+}
