@@ -12,6 +12,8 @@ const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 export class BreakablePort {
   readonly #front = createServer(SOCKET_OPTIONS, (client) => this.#accept(client));
   readonly #sockets = new Set<Socket>();
+  /** Each connection to the server itself, and whether it has been lost. */
+  readonly #paths = new Map<Socket, { lost: boolean }>();
   readonly #server: Server;
   #address: Address;
   /** While frozen, what would have happened. A socket is paused at its first chunk. */
@@ -58,6 +60,14 @@ export class BreakablePort {
     for (const step of held) step();
   }
 
+  /**
+   * The connection that the server sees coming from this port stays open, and carries nothing more.
+   * What the client sends is still acknowledged, as by a middlebox.
+   */
+  lose(remotePort: number): void {
+    for (const [socket, path] of this.#paths) if (socket.localPort === remotePort) path.lost = true;
+  }
+
   /** Refuses new connections, and leaves open ones alone. */
   stopAccepting(): void {
     this.#front.close();
@@ -88,19 +98,26 @@ export class BreakablePort {
   #accept(client: Socket): void {
     const { port } = this.#server.address() as AddressInfo;
     const server = connect({ host: LOOPBACK, port, ...SOCKET_OPTIONS });
-    this.#forward(client, server);
-    this.#forward(server, client);
+    const path = { lost: false };
+    this.#paths.set(server, path);
+    server.on('close', () => this.#paths.delete(server));
+    this.#forward(client, server, () => path.lost);
+    this.#forward(server, client, () => path.lost);
   }
 
-  #forward(from: Socket, to: Socket): void {
+  #forward(from: Socket, to: Socket, isLost: () => boolean): void {
     this.#sockets.add(from);
     from.on('close', () => this.#sockets.delete(from));
     from.on('data', (chunk) => {
+      if (isLost()) return;
       from.pause();
       this.#whenRunning(() => to.write(chunk, () => from.resume()));
     });
-    from.on('end', () => this.#whenRunning(() => to.end()));
-    from.on('error', () => this.#whenRunning(() => reset(to)));
+    const passOn = (step: () => void): void => {
+      if (!isLost()) this.#whenRunning(step);
+    };
+    from.on('end', () => passOn(() => to.end()));
+    from.on('error', () => passOn(() => reset(to)));
   }
 }
 

@@ -53,6 +53,9 @@ export class StandInApiServer {
   readonly #http1 = new Map<TLSSocket, 'idle' | 'busy'>();
   /** Requests that wait for etcd. */
   readonly #hung = new Set<() => void>();
+  /** The path of each open connection's first request, by the connection's remote port. */
+  readonly #firstPaths = new Map<number, string>();
+  #delay = { ms: 0, pathPrefix: '/' };
   #phase: 'serving' | 'shutting-down' | 'closing' = 'serving';
   #life = newLife();
   #etcdHangMs: number | undefined;
@@ -79,6 +82,8 @@ export class StandInApiServer {
     server.on('tlsClientError', () => this.abortedHandshakes++);
     server.on('secureConnection', (socket: TLSSocket) => {
       this.handshakes++;
+      const { remotePort = 0 } = socket;
+      socket.on('close', () => this.#firstPaths.delete(remotePort));
       if (socket.alpnProtocol === 'h2') return;
       this.#http1.set(socket, 'idle');
       socket.on('close', () => this.#http1.delete(socket));
@@ -134,6 +139,24 @@ export class StandInApiServer {
     this.#hung.clear();
   }
 
+  /**
+   * From now on, API requests whose path begins so take this long; 0 ends that. Health checks and
+   * pings stay quick, as they do when a real server's queues are full.
+   */
+  delayRequests(ms: number, pathPrefix = '/'): void {
+    this.#delay = { ms, pathPrefix };
+  }
+
+  /**
+   * As when a NAT or firewall forgets them: the open connections whose first request's path began
+   * so stay open and carry nothing more. New ones work. Returns how many were lost.
+   */
+  loseConnections(pathPrefix = '/'): number {
+    const lost = [...this.#firstPaths].filter(([, path]) => path.startsWith(pathPrefix));
+    for (const [remotePort] of lost) this.#port.lose(remotePort);
+    return lost.length;
+  }
+
   /** Makes just these checks fail. One that is not a usual check is added to /readyz. */
   failChecks(names: readonly string[]): void {
     this.#failing = names;
@@ -171,6 +194,8 @@ export class StandInApiServer {
     const commonName = /^CN=(.*)$/m.exec(socket.getPeerX509Certificate()?.subject ?? '')?.[1];
     this.requests.push({ path: request.url, authorization, commonName });
     if (this.requests.length > MAX_LOGGED_REQUESTS) this.requests.shift();
+    const { remotePort = 0 } = socket;
+    if (!this.#firstPaths.has(remotePort)) this.#firstPaths.set(remotePort, request.url);
     request.resume();
 
     if (this.#http1.has(socket)) this.#http1.set(socket, 'busy');
@@ -199,11 +224,20 @@ export class StandInApiServer {
       if (onlyCheck !== undefined && checks.length === 0) answer(404, '404 page not found\n');
       else void this.#runChecks(endpoint, checks).then(([status, body]) => answer(status, body));
     } else {
-      const succeed = (): void => answer(200, { server: this.address, path });
+      this.#serveApi(path, response, () => answer(200, { server: this.address, path }));
+    }
+  }
+
+  #serveApi(path: string, response: Http2ServerResponse, succeed: () => void): void {
+    const askEtcd = (): void => {
       if (this.#etcdHangMs === undefined || path === '/version') return succeed();
       this.#hung.add(succeed);
       response.on('close', () => this.#hung.delete(succeed));
-    }
+    };
+    const { ms, pathPrefix } = this.#delay;
+    if (ms === 0 || !path.startsWith(pathPrefix)) return askEtcd();
+    const timer = setTimeout(askEtcd, ms);
+    response.on('close', () => clearTimeout(timer));
   }
 
   #checksOf(endpoint: keyof typeof CHECKS): string[] {

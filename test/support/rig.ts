@@ -21,7 +21,7 @@ import { startApilb, type Launch } from './apilb-process.js';
 import { BlackHole } from './black-hole.js';
 import { ChecksummedStream, type StreamShape } from './checksummed-stream.js';
 import { eventually } from './eventually.js';
-import { StandInKubelet } from './stand-in-kubelet.js';
+import { StandInKubelet, type KubeletHabits } from './stand-in-kubelet.js';
 import { Peer, TcpBackend, type Serve } from './tcp-backend.js';
 
 export const CERTIFICATES = await createApiServerCertificates();
@@ -94,8 +94,8 @@ export class Rig {
   }
 
   /** Resolves once it has had its first answer. */
-  async kubelet({ address }: { address: string }) {
-    const kubelet = this.own(new StandInKubelet(address, CERTIFICATES.ca));
+  async kubelet({ address }: { address: string }, habits?: KubeletHabits) {
+    const kubelet = this.own(new StandInKubelet(address, CERTIFICATES.ca, habits));
     await kubelet.nextAnswer();
     return kubelet;
   }

@@ -1,10 +1,17 @@
-import { connect, type ClientHttp2Session } from 'node:http2';
+import { connect, constants, type ClientHttp2Session } from 'node:http2';
 import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { eventually } from './eventually.js';
 
 const RENEW_MS = 200;
 const LEASE = 'x'.repeat(400); // about the size of a real one
+
+export interface KubeletHabits {
+  /** Where it sends renewals. */
+  path?: string;
+  /** After this it cancels a renewal and tries again on the same connection. Never, unless given. */
+  timeoutMs?: number;
+}
 
 /** Renews a Lease on one HTTP/2 connection, and never gives that up of its own accord. */
 export class StandInKubelet {
@@ -13,12 +20,16 @@ export class StandInKubelet {
   readonly failures: string[] = [];
   /** The stand-in API server that answered last. */
   server = '';
+  /** The longest time between two answers. */
+  longestGapMs = 0;
+  private answeredAt: number | undefined;
   private session: ClientHttp2Session | undefined;
   private closed = false;
 
   constructor(
     private readonly address: string,
     private readonly ca: string,
+    private readonly habits: KubeletHabits = {},
   ) {
     void this.renewForEver();
   }
@@ -39,6 +50,9 @@ export class StandInKubelet {
       try {
         this.server = JSON.parse(await this.renew()).server;
         this.answers++;
+        const now = performance.now();
+        this.longestGapMs = Math.max(this.longestGapMs, now - (this.answeredAt ?? now));
+        this.answeredAt = now;
       } catch (error) {
         // That request crossed a GOAWAY and was not begun, so client-go sends it again too.
         if (!String(error).includes('REFUSED_STREAM')) this.failures.push(String(error));
@@ -53,7 +67,10 @@ export class StandInKubelet {
       this.session = connect(`https://${this.address}`, { ca: this.ca, servername: 'kubernetes' });
       this.session.on('error', () => undefined);
     }
-    const headers = { ':method': 'PUT', ':path': '/lease', authorization: 'Bearer kubelet' };
-    return text(this.session.request(headers).end(LEASE));
+    const { path = '/lease', timeoutMs } = this.habits;
+    const headers = { ':method': 'PUT', ':path': path, authorization: 'Bearer kubelet' };
+    const stream = this.session.request(headers).end(LEASE);
+    if (timeoutMs) stream.setTimeout(timeoutMs, () => stream.close(constants.NGHTTP2_CANCEL));
+    return text(stream);
   }
 }

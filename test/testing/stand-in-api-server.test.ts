@@ -99,6 +99,33 @@ test('without etcd it is alive and unready, and requests wait for etcd', async (
   expect(await hung).toMatchObject({ status: 200 });
 });
 
+test('slow, it keeps API requests waiting and still answers checks and pings', async () => {
+  const { server, get } = await start();
+  const old = await http2Session(server);
+  server.delayRequests(600_000, '/api');
+  const slow = old.get();
+  slow.catch(() => {});
+  expect(await get('/readyz')).toMatchObject({ status: 200 });
+  expect(await get('/other')).toMatchObject({ status: 200 });
+  await new Promise((resolve) => old.session.ping(resolve));
+  expect(await isPending(slow)).toBe(true);
+  server.delayRequests(20);
+  expect(await old.get()).toMatchObject({ path: '/api' });
+});
+
+test('a lost connection stays open and carries nothing, while others work', async () => {
+  const { server, get } = await start();
+  const old = await http2Session(server);
+  await get('/readyz');
+  expect(server.loseConnections('/api')).toBe(1);
+  const lost = old.get();
+  lost.catch(() => {});
+  expect(await get('/readyz')).toMatchObject({ status: 200 });
+  await http2Session(server);
+  expect(await isPending(lost)).toBe(true);
+  expect(server.handshakes).toBe(3);
+});
+
 test('while it shuts down it fails that check and still serves', async () => {
   const { server, get } = await start();
   void server.shutDown(600_000);
