@@ -7,11 +7,7 @@
 
 #include "relay.h"
 
-enum {
-  FIRST_PLACES = 64,
-  /* As long as client-go's HTTP/2 health check waits. The kernel alone takes a quarter hour. */
-  UNACKNOWLEDGED_LIMIT_MS = 45000,
-};
+enum { FIRST_PLACES = 64 };
 
 static const End NO_END = {.fd = -1};
 
@@ -58,6 +54,7 @@ void link_open(Relay *relay, int fd, uint32_t listener_id) {
       .id = relay->first_free,
       .ends = {NO_END, NO_END, client},
       .sent_at_ms = relay->now_ms,
+      .asked_at_ms = relay->now_ms,
       .received_at_ms = relay->now_ms,
   };
   relay->first_free = relay->places[link->id].next_free;
@@ -74,6 +71,7 @@ void link_report(const Relay *relay, const Link *link) {
   relay->counts[COUNT_UNANSWERED] = (double)link->unanswered;
   relay->counts[COUNT_SINCE_SENT_MS] = now_ms - link->sent_at_ms;
   relay->counts[COUNT_SINCE_RECEIVED_MS] = now_ms - link->received_at_ms;
+  relay->counts[COUNT_SINCE_ASKED_MS] = now_ms - link->asked_at_ms;
   relay->counts[COUNT_BACKLOGGED] =
       is_backlogged(&link->ends[SIDE_CLIENT]) || (link->backend && is_backlogged(link->backend));
 }
@@ -144,23 +142,14 @@ void link_notice(End *end, uint32_t events) {
   }
 }
 
-static void limit_unacknowledged(End *end, bool limited) {
-  if (end->limited == limited) return;
-  unsigned limit_ms = limited ? UNACKNOWLEDGED_LIMIT_MS : 0;
-  setsockopt(end->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof limit_ms);
-  end->limited = limited;
-}
-
-/*
- * TCP_USER_TIMEOUT also ends a connection whose peer is alive and merely does not read. So it is
- * set only while packets are in flight to a silent backend, which a closed window never has.
- */
-void link_stall(Relay *relay, Link *link) {
+int link_retransmits(const Link *link) {
   struct tcp_info info;
   socklen_t size = sizeof info;
-  if (getsockopt(link->backend->fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) {
-    limit_unacknowledged(link->backend, info.tcpi_unacked > 0);
-  }
+  bool known = link->backend && getsockopt(link->backend->fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0;
+  return known && info.tcpi_unacked > 0 ? info.tcpi_retransmits : 0;
+}
+
+void link_stall(Relay *relay, Link *link) {
   emit(relay, EVENT_STALLED, link->id, (double)link->sent_while_waiting, 0);
 }
 
@@ -168,6 +157,7 @@ static void note_sent(const Relay *relay, Link *link, size_t length) {
   link->sent += length;
   link->unanswered += length;
   link->sent_at_ms = relay->now_ms;
+  if (length > relay->asking_bytes) link->asked_at_ms = relay->now_ms;
 }
 
 static void pass_end(const End *from, End *to) {
@@ -181,10 +171,11 @@ static void step_spliced(Relay *relay, Link *link) {
   size_t received = flow_move(relay, link, backend, client);
   if (received > 0) {
     link->received += received;
-    link->unanswered = 0;
     link->received_at_ms = relay->now_ms;
+  }
+  if (received > 0 && received != relay->window_update_bytes) {
+    link->unanswered = 0;
     loop_stop_waiting(relay, link);
-    limit_unacknowledged(backend, false);
   }
   size_t sent = flow_move(relay, link, client, backend);
   if (sent > 0) {

@@ -9,8 +9,9 @@
 #include "relay.h"
 
 enum {
-  KEEPALIVE_GAP_S = 5, /* between unanswered probes; the kernel's 75 s would take 11 minutes */
-  REST_MS = 100,       /* without a descriptor to accept into, clients wait in the backlog */
+  KEEPALIVE_GAP_S = 1, /* these two are what Node sets for the net relay */
+  KEEPALIVE_TRIES = 10,
+  REST_MS = 100, /* without a descriptor to accept into, clients wait in the backlog */
 };
 
 static void set_option(int fd, int level, int name, int value) {
@@ -21,6 +22,7 @@ static void tune(const Relay *relay, int fd) {
   set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)(relay->keepalive_ms / 1000));
   set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_GAP_S);
+  set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_TRIES);
   set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
@@ -49,14 +51,14 @@ int listener_bind(Relay *relay, const char *host, int port) {
 }
 
 /* Returns the port. */
-int listener_address(int fd, char *host, size_t size) {
+int socket_address(int fd, bool of_peer, char *host, size_t size) {
   union {
     struct sockaddr any;
     struct sockaddr_in four;
     struct sockaddr_in6 six;
   } address = {0};
   socklen_t length = sizeof address;
-  if (getsockname(fd, &address.any, &length) < 0) return -errno;
+  if ((of_peer ? getpeername : getsockname)(fd, &address.any, &length) < 0) return -errno;
   int result = uv_ip_name(&address.any, host, size);
   if (result < 0) return result;
   return ntohs(address.any.sa_family == AF_INET ? address.four.sin_port : address.six.sin6_port);

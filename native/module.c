@@ -6,7 +6,7 @@
 #include "relay.h"
 
 enum {
-  MAX_ARGUMENTS = 7,
+  MAX_ARGUMENTS = 9,
   HOST_BYTES = 80, /* an IPv6 address with a zone */
 };
 
@@ -84,6 +84,15 @@ static napi_value number(napi_env env, int value) {
   return result;
 }
 
+static napi_value address_of(napi_env env, const char *host, int port) {
+  napi_value address, name;
+  napi_create_object(env, &address);
+  napi_create_string_latin1(env, host, NAPI_AUTO_LENGTH, &name);
+  napi_set_named_property(env, address, "host", name);
+  napi_set_named_property(env, address, "port", number(env, port));
+  return address;
+}
+
 static napi_value js_listen(napi_env env, napi_callback_info info) {
   Call call = read_call(env, info, 4);
   char host[HOST_BYTES];
@@ -91,19 +100,14 @@ static napi_value js_listen(napi_env env, napi_callback_info info) {
   bool inherited = integer(&call, 1) >= 0;
   int fd = inherited ? integer(&call, 1) : listener_bind(call.relay, host, integer(&call, 3));
   if (fd < 0) return number(env, fd);
-  int port = listener_address(fd, host, sizeof host);
+  int port = socket_address(fd, false, host, sizeof host);
   uint32_t id = (uint32_t)integer(&call, 0);
   int result = port < 0 ? port : listener_open(call.relay, fd, inherited, id);
   if (result < 0) {
     if (!inherited) close(fd);
     return number(env, result);
   }
-  napi_value address, name;
-  napi_create_object(env, &address);
-  napi_create_string_latin1(env, host, NAPI_AUTO_LENGTH, &name);
-  napi_set_named_property(env, address, "host", name);
-  napi_set_named_property(env, address, "port", number(env, port));
-  return address;
+  return address_of(env, host, port);
 }
 
 static napi_value js_unlisten(napi_env env, napi_callback_info info) {
@@ -151,6 +155,20 @@ static napi_value js_report(napi_env env, napi_callback_info info) {
   return NULL;
 }
 
+static napi_value js_retransmits(napi_env env, napi_callback_info info) {
+  Call call = read_call(env, info, 1);
+  Link *link = link_of(&call);
+  return number(env, link ? link_retransmits(link) : 0);
+}
+
+static napi_value js_client(napi_env env, napi_callback_info info) {
+  Call call = read_call(env, info, 1);
+  Link *link = link_of(&call);
+  char host[HOST_BYTES];
+  int port = link ? socket_address(link->ends[SIDE_CLIENT].fd, true, host, sizeof host) : -1;
+  return port < 0 ? NULL : address_of(env, host, port);
+}
+
 static napi_value js_finish(napi_env env, napi_callback_info info) {
   Call call = read_call(env, info, 2);
   Link *link = link_of(&call);
@@ -187,7 +205,8 @@ static napi_value methods_of(Relay *relay) {
   } methods[] = {
       {"listen", js_listen}, {"unlisten", js_unlisten}, {"dial", js_dial},
       {"send", js_send},     {"drop", js_drop},         {"splice", js_splice},
-      {"report", js_report}, {"finish", js_finish},
+      {"report", js_report}, {"finish", js_finish},     {"client", js_client},
+      {"retransmits", js_retransmits},
   };
   napi_value object, function;
   napi_create_object(relay->env, &object);
@@ -216,6 +235,8 @@ static napi_value js_start(napi_env env, napi_callback_info info) {
       .stall_ms = (uint32_t)integer(&call, 4),
       .keepalive_ms = (uint32_t)integer(&call, 5),
       .backlog = (uint32_t)integer(&call, 6),
+      .window_update_bytes = (uint32_t)integer(&call, 7),
+      .asking_bytes = (uint32_t)integer(&call, 8),
   };
   uv_loop_t *loop;
   napi_get_uv_event_loop(env, &loop);

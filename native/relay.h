@@ -39,6 +39,7 @@ enum {
   COUNT_UNANSWERED,
   COUNT_SINCE_SENT_MS,
   COUNT_SINCE_RECEIVED_MS,
+  COUNT_SINCE_ASKED_MS,
   COUNT_BACKLOGGED,
   COUNTS,
 };
@@ -72,9 +73,8 @@ typedef struct {
   bool urgent : 1;      /* it sent urgent data, at which reads stop short */
   bool bulk : 1;        /* its last read was large, so the next goes through a pipe */
   bool answered : 1;
-  bool ended : 1;   /* its end has been read */
-  bool shut : 1;    /* the other side's end has been passed to it */
-  bool limited : 1; /* TCP_USER_TIMEOUT is set */
+  bool ended : 1; /* its end has been read */
+  bool shut : 1;  /* the other side's end has been passed to it */
   /* What waits to be written to it. Nothing is read for it until both are gone. */
   Outbox *outbox;
   Pipe *pipe;
@@ -86,7 +86,7 @@ typedef struct Link {
   End ends[3];
   End *backend; /* NULL while opening */
   uint64_t sent, received, unanswered, sent_while_waiting;
-  double sent_at_ms, received_at_ms, waiting_since_ms;
+  double sent_at_ms, asked_at_ms, received_at_ms, waiting_since_ms;
   TAILQ_ENTRY(Link) due_entry, waiting_entry;
 } Link;
 
@@ -103,7 +103,7 @@ typedef struct {
 } Place;
 
 typedef struct {
-  uint32_t opening_limit_bytes, stall_ms, keepalive_ms, backlog;
+  uint32_t opening_limit_bytes, stall_ms, keepalive_ms, backlog, window_update_bytes, asking_bytes;
 
   /* Shared with JavaScript. Each is good only until the next call or event. */
   char *scratch;
@@ -157,7 +157,7 @@ void loop_forget(Relay *relay, Link *link);
 /* listener.c */
 int listener_bind(Relay *relay, const char *host, int port);
 int listener_open(Relay *relay, int fd, bool inherited, uint32_t id);
-int listener_address(int fd, char *host, size_t size);
+int socket_address(int fd, bool of_peer, char *host, size_t size);
 void listener_accept(Relay *relay, uint32_t id);
 void listener_close(Relay *relay, uint32_t id);
 int socket_open(const Relay *relay, const char *host, int port, struct sockaddr_storage *address);
@@ -173,6 +173,7 @@ void link_send(Relay *relay, Link *link, int slot, const char *bytes, size_t len
 void link_drop(Link *link, int slot);
 void link_splice(Relay *relay, Link *link, int slot);
 void link_report(const Relay *relay, const Link *link);
+int link_retransmits(const Link *link);
 void link_finish(Relay *relay, Link *link, bool reset);
 
 /* flow.c */

@@ -2,11 +2,13 @@
 export interface Activity {
   readonly sent: number;
   readonly received: number;
-  /** Bytes sent since the last byte was received. */
+  /** Bytes sent since the last answer. */
   readonly unanswered: number;
   /** Both count from the accept until there has been a byte. */
   readonly sinceSentMs: number;
   readonly sinceReceivedMs: number;
+  /** Since the client last sent more at once than frames that need no answer come to. */
+  readonly sinceAskedMs: number;
   /** Whether the relay holds bytes that it has read and not yet written. */
   readonly backlogged: boolean;
 }

@@ -21,6 +21,7 @@ export enum Count {
   Unanswered,
   SinceSentMs,
   SinceReceivedMs,
+  SinceAskedMs,
   Backlogged,
   Length,
 }
@@ -36,6 +37,8 @@ export interface Engine {
   splice(link: number, slot: Slot): void;
   /** Fills in `counts`, as `finish` and `Event.Closed` also do. */
   report(link: number): void;
+  retransmits(link: number): number;
+  client(link: number): Address | undefined;
   finish(link: number, reset: boolean): void;
 }
 
@@ -49,5 +52,7 @@ export interface NativeModule {
     stallMs: number,
     keepaliveMs: number,
     backlog: number,
+    windowUpdateBytes: number,
+    askingBytes: number,
   ): Engine | number;
 }

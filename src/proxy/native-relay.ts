@@ -1,13 +1,15 @@
 /** The relay in native/, as a `Relay`. JavaScript hears only of a link's opening and its end. */
 import { getSystemErrorMap, getSystemErrorName } from 'node:util';
 import type { Activity } from '../pool/types.js';
-import { formatAddress, type Address } from '../values/address.js';
+import { canonicalIp, formatAddress, type Address } from '../values/address.js';
 import { LISTEN_BACKLOG, notTcpError } from './listening.js';
 import { Count, Event, type Engine, type NativeModule } from './native-module.js';
 import {
+  ASKING_BYTES,
   KEEPALIVE_MS,
   OPENING_LIMIT_BYTES,
   STALL_MS,
+  WINDOW_UPDATE_BYTES,
   type Link,
   type LinkHandler,
   type Relay,
@@ -28,6 +30,7 @@ function readCounts(): Activity {
     unanswered: counts[Count.Unanswered] ?? 0,
     sinceSentMs: counts[Count.SinceSentMs] ?? 0,
     sinceReceivedMs: counts[Count.SinceReceivedMs] ?? 0,
+    sinceAskedMs: counts[Count.SinceAskedMs] ?? 0,
     backlogged: counts[Count.Backlogged] === 1,
   };
 }
@@ -64,6 +67,15 @@ class NativeLink implements Link {
     if (this.final) return this.final;
     this.engine.report(this.id);
     return readCounts();
+  }
+
+  client(): string {
+    const address = this.engine.client(this.id);
+    return address ? formatAddress({ ...address, host: canonicalIp(address.host) ?? '' }) : '';
+  }
+
+  retransmits(done: (count: number) => void): void {
+    process.nextTick(done, this.engine.retransmits(this.id));
   }
 
   close(): void {
@@ -136,6 +148,8 @@ export function createNativeRelay(module: NativeModule): Relay {
     STALL_MS,
     KEEPALIVE_MS,
     LISTEN_BACKLOG,
+    WINDOW_UPDATE_BYTES,
+    ASKING_BYTES,
   );
   if (typeof started === 'number') throw systemError(started, 'start', 'in the native relay');
   const engine = started;

@@ -1,16 +1,19 @@
 /** One client's connection on the `net` relay. relay.ts states what it must do. */
 import { Socket, type SocketConstructorOpts } from 'node:net';
 import type { Activity } from '../pool/types.js';
-import type { Address } from '../values/address.js';
+import { canonicalIp, formatAddress, type Address } from '../values/address.js';
 import { codeOf } from '../values/errors.js';
 import {
+  ASKING_BYTES,
   KEEPALIVE_MS,
   OPENING_LIMIT_BYTES,
+  WINDOW_UPDATE_BYTES,
   type Link,
   type LinkHandler,
   type Slot,
 } from './relay.js';
 import { NOT_WAITING, StallWatch, type Waiter } from './stall-watch.js';
+import { readRetransmits } from './tcp-table.js';
 
 const READ_BYTES = 256 * 1024; // few reads for a large list, and still within the CPU's cache
 const NOTHING = new Uint8Array(0);
@@ -44,6 +47,7 @@ export class NetLink implements Link, Waiter {
   private sentWhileWaiting = 0;
   private sentAt = performance.now();
   private receivedAt = this.sentAt;
+  private askedAt = this.sentAt;
 
   static open(client: Socket, accept: (link: Link) => LinkHandler): void {
     const link = new NetLink(client);
@@ -51,10 +55,10 @@ export class NetLink implements Link, Waiter {
     if (!link.over) link.handler = handler;
   }
 
-  private constructor(private readonly client: Socket) {
-    client.on('data', (bytes) => this.fromClient(bytes));
-    client.on('end', () => this.endOfClient());
-    client.on('error', () => this.break());
+  private constructor(private readonly front: Socket) {
+    front.on('data', (bytes) => this.fromClient(bytes));
+    front.on('end', () => this.endOfClient());
+    front.on('error', () => this.break());
   }
 
   dial(slot: Slot, { host, port }: Address): void {
@@ -96,17 +100,17 @@ export class NetLink implements Link, Waiter {
     this.attempts[slot] = undefined;
     this.drop(slot === 0 ? 1 : 0);
     this.backend = backend;
-    if (this.sent > OPENING_LIMIT_BYTES) this.client.resume();
+    if (this.sent > OPENING_LIMIT_BYTES) this.front.resume();
     if (backend.answer) {
       this.noteReceived(backend.answer.length);
-      this.client.write(backend.answer);
+      this.front.write(backend.answer);
       backend.answer = undefined;
       backend.socket.resume();
     } else if (this.unanswered > 0) {
       this.awaitAnswer(this.unanswered, performance.now());
     }
     if (this.clientEnded) this.passEnd(backend.socket);
-    if (backend.ended) this.passEnd(this.client);
+    if (backend.ended) this.passEnd(this.front);
   }
 
   activity(): Activity {
@@ -117,8 +121,19 @@ export class NetLink implements Link, Waiter {
       unanswered: this.unanswered,
       sinceSentMs: now - this.sentAt,
       sinceReceivedMs: now - this.receivedAt,
+      sinceAskedMs: now - this.askedAt,
       backlogged: !this.over && this.isBacklogged(),
     };
+  }
+
+  client(): string {
+    const { remoteAddress = '', remotePort: port = 0 } = this.front;
+    const host = canonicalIp(remoteAddress);
+    return this.over || host === undefined ? '' : formatAddress({ host, port });
+  }
+
+  retransmits(done: (count: number) => void): void {
+    void readRetransmits(this.over ? undefined : this.backend?.socket).then(done);
   }
 
   close(): void {
@@ -139,11 +154,12 @@ export class NetLink implements Link, Waiter {
     this.sent += bytes.length;
     this.unanswered += bytes.length;
     this.sentAt = performance.now();
+    if (bytes.length > ASKING_BYTES) this.askedAt = this.sentAt;
     if (this.backend) {
       this.awaitAnswer(bytes.length, this.sentAt);
-      forward(bytes, this.client, this.backend.socket);
+      forward(bytes, this.front, this.backend.socket);
     } else {
-      if (this.sent > OPENING_LIMIT_BYTES) this.client.pause();
+      if (this.sent > OPENING_LIMIT_BYTES) this.front.pause();
       this.handler?.clientSent(bytes);
     }
   }
@@ -154,7 +170,7 @@ export class NetLink implements Link, Waiter {
       this.noteReceived(length);
       outgoing ??= Buffer.allocUnsafeSlow(READ_BYTES);
       incoming.copy(outgoing, 0, 0, length);
-      if (!forward(outgoing.subarray(0, length), attempt.socket, this.client)) outgoing = undefined;
+      if (!forward(outgoing.subarray(0, length), attempt.socket, this.front)) outgoing = undefined;
       return true;
     }
     const bytes = incoming.subarray(0, length);
@@ -166,8 +182,9 @@ export class NetLink implements Link, Waiter {
 
   private noteReceived(length: number): void {
     this.received += length;
-    this.unanswered = 0;
     this.receivedAt = performance.now();
+    if (length === WINDOW_UPDATE_BYTES) return;
+    this.unanswered = 0;
     this.waitingSince = NOT_WAITING;
   }
 
@@ -181,7 +198,7 @@ export class NetLink implements Link, Waiter {
   }
 
   private endOfClient(): void {
-    if (this.over || (this.sent > 0 && wasReset(this.client))) return;
+    if (this.over || (this.sent > 0 && wasReset(this.front))) return;
     this.clientEnded = true;
     if (this.backend) this.passEnd(this.backend.socket);
     else this.handler?.clientEnded();
@@ -191,7 +208,7 @@ export class NetLink implements Link, Waiter {
   private endOfBackend(attempt: Attempt): void {
     if (this.over || wasReset(attempt.socket)) return;
     attempt.ended = true;
-    if (attempt === this.backend) this.passEnd(this.client);
+    if (attempt === this.backend) this.passEnd(this.front);
     else if (!attempt.answer) this.handler?.ended(attempt.slot);
     this.closeIfDone();
   }
@@ -203,7 +220,7 @@ export class NetLink implements Link, Waiter {
   }
 
   private isBacklogged(): boolean {
-    return this.client.writableLength > 0 || (this.backend?.socket.writableLength ?? 0) > 0;
+    return this.front.writableLength > 0 || (this.backend?.socket.writableLength ?? 0) > 0;
   }
 
   private isDone(): boolean {
@@ -225,7 +242,7 @@ export class NetLink implements Link, Waiter {
     this.over = true;
     this.handler = undefined;
     stalls.remove(this);
-    end(this.client);
+    end(this.front);
     if (this.backend) end(this.backend.socket);
     for (const attempt of this.attempts) if (attempt) end(attempt.socket);
     this.attempts.fill(undefined);

@@ -17,7 +17,15 @@ export type RelayName = 'net' | 'native';
 export const OPENING_LIMIT_BYTES = 16 * 1024;
 /** How long sent bytes go unanswered before `stalled`. */
 export const STALL_MS = 500;
+/** After so much silence the kernel tries ten times, a second apart: all that Node lets `net` set. */
 export const KEEPALIVE_MS = 30_000;
+/**
+ * An HTTP/2 window update in TLS 1.3. The server sends one as it reads a request's body, also when
+ * it cannot serve the request, so a read of exactly this size is no answer.
+ */
+export const WINDOW_UPDATE_BYTES = 35;
+/** Two of them together. A client that sends more at once is asking something. */
+export const ASKING_BYTES = 48;
 
 /** Names one of the two attempts that an opening link can have. */
 export type Slot = 0 | 1;
@@ -36,6 +44,13 @@ export interface Link {
   splice(slot: Slot): void;
   /** Counts from the accept, the opening included. After the link is over, the final counts. */
   activity(): Activity;
+  /** The client's `ip:port`; empty once the link is over. */
+  client(): string;
+  /**
+   * Calls `done` once, later, with how often in a row the kernel has sent bytes to the spliced
+   * backend again with no acknowledgement. It is 0 if that cannot be known.
+   */
+  retransmits(done: (count: number) => void): void;
   /** Closes every socket in the ordinary way. `closed` is not called. */
   close(): void;
   /** Resets every socket. `closed` is not called. */
@@ -56,7 +71,7 @@ export interface LinkHandler {
   /** Opening: the dial or the connection failed, with a code like `ECONNREFUSED`. The slot is free. */
   failed(slot: Slot, code: string): void;
   /**
-   * Spliced: nothing has been received in the `STALL_MS` since the client sent something; `bytes`
+   * Spliced: no answer has come in the `STALL_MS` since the client sent something; `bytes`
    * is how much it sent in that time. Its next byte starts the count again. Bytes that are
    * unanswered at `splice` start a count there.
    */

@@ -11,6 +11,7 @@ import { loadRelay } from '../../src/proxy/load-relay.js';
 import {
   OPENING_LIMIT_BYTES,
   STALL_MS,
+  WINDOW_UPDATE_BYTES,
   type Link,
   type LinkHandler,
   type Slot,
@@ -102,7 +103,17 @@ describe.each(RELAYS)('the %s relay', (name) => {
       await loadRelay(name)
     ).listen({ host, port: 0 }, (bare) => {
       const link = {} as Link;
-      for (const method of ['dial', 'send', 'drop', 'splice', 'activity', 'close', 'reset']) {
+      for (const method of [
+        'dial',
+        'send',
+        'drop',
+        'splice',
+        'activity',
+        'client',
+        'retransmits',
+        'close',
+        'reset',
+      ]) {
         link[method] = (...args) => {
           calling = true;
           const result = bare[method](...args);
@@ -398,6 +409,37 @@ describe.each(RELAYS)('the %s relay', (name) => {
       const { sinceSentMs, sinceReceivedMs } = link.activity();
       expect(sinceSentMs).toBeGreaterThanOrEqual(0);
       expect(sinceReceivedMs - sinceSentMs).toBeGreaterThan(45);
+    });
+
+    it('names its client, until it is over', async () => {
+      const { link, client } = await opening();
+      expect(link.client()).toBe(`127.0.0.1:${client.socket.localPort}`);
+      link.close();
+      expect(link.client()).toBe('');
+    });
+
+    it('takes a lone window update for neither an answer nor a request', async () => {
+      const { link, client, server, heard } = await opening();
+      link.splice(0);
+      client.socket.write(Buffer.alloc(100));
+      await eventually(() => server.length === 100);
+      server.socket.write(Buffer.alloc(WINDOW_UPDATE_BYTES));
+      await heard('stalled 100');
+      client.socket.write(Buffer.alloc(WINDOW_UPDATE_BYTES));
+      await eventually(() => server.length === 135);
+      const { received, unanswered, sinceAskedMs, sinceSentMs } = link.activity();
+      expect([received, unanswered]).toEqual([35, 135]);
+      expect(sinceAskedMs - sinceSentMs).toBeGreaterThan(STALL_MS - 15);
+    });
+
+    it('counts no retransmit for a backend that merely does not read', async () => {
+      const { link, client, server } = await opening();
+      link.splice(0);
+      server.socket.pause();
+      client.socket.write(Buffer.alloc(32 * MIB));
+      await eventually(() => link.activity().backlogged && link.activity().sinceSentMs > 700);
+      expect(await new Promise((done) => link.retransmits(done))).toBe(0);
+      link.reset();
     });
 
     it('reports each silence after sent bytes once, and none after an answer', async () => {
