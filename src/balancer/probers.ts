@@ -25,7 +25,7 @@ export class TimedProber implements Prober {
     const sentAt = performance.now();
     this.lastUsed.set(address, this.current);
     return this.current.probe(address, kind, (result) => {
-      this.durations.observeMs(performance.now() - sentAt);
+      if (kind !== 'request') this.durations.observeMs(performance.now() - sentAt);
       done(result);
     });
   }

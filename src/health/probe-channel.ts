@@ -1,9 +1,11 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
-import type { Socket } from 'node:net';
-import { checkServerIdentity, createSecureContext } from 'node:tls';
-import { ipVersion, type Address } from '../values/address.js';
+import type { TLSSocket } from 'node:tls';
+import { parseAddress, type Address } from '../values/address.js';
+import { tlsOptions } from '../values/api-tls.js';
 import type { ApiCredentials } from '../values/credentials.js';
+import { messageOf } from '../values/errors.js';
+import { UnusableCredentials } from './probe-failure.js';
 import { MAX_BODY_BYTES } from './readyz-answer.js';
 
 export interface Answer {
@@ -11,46 +13,69 @@ export interface Answer {
   readonly body: string;
 }
 
+export interface Keeping {
+  /** An idle connection is closed after this long. */
+  readonly idleMs: number;
+  /** The server closed the kept connection, with no request on it. */
+  readonly onLost?: () => void;
+}
+
 /** HTTP/1.1 to one server as one identity, on a connection that is kept between requests. */
 export class ProbeChannel {
+  private readonly server: Address;
   private readonly agent: Agent;
-  private idle: Socket | undefined;
+  private idle: TLSSocket | undefined;
+  private idleTimer: NodeJS.Timeout | undefined;
   private current: ClientRequest | undefined;
+  /** When the verified certificate of the kept connection expires, on the wall clock. */
+  private expiresAt = Infinity;
   closed = false;
 
   constructor(
-    private readonly server: Address,
+    address: string,
     readonly identity: ApiCredentials,
-    /** The server closed the kept connection, with no request on it. */
-    private readonly onLost: () => void,
+    private readonly keeping: Keeping,
   ) {
-    const { ca, cert, key, serverName } = identity;
-    this.agent = new Agent({
-      keepAlive: true,
-      keepAliveMsecs: 30_000,
-      maxCachedSessions: 0,
-      // An empty list keeps the public roots, which cost megabytes, out of memory.
-      secureContext: createSecureContext({ ca: ca ?? [], cert, key }),
-      rejectUnauthorized: ca !== undefined,
-      // TLS has no way to ask for an IP address by name, but a certificate can list one.
-      servername: ipVersion(serverName) ? '' : serverName,
-      checkServerIdentity: (_host, certificate) => checkServerIdentity(serverName, certificate),
-    });
+    this.server = parseAddress(address, 0);
+    try {
+      this.agent = new Agent({ keepAlive: true, keepAliveMsecs: 30_000, ...tlsOptions(identity) });
+    } catch (error) {
+      throw new UnusableCredentials(`the credentials cannot be used: ${messageOf(error)}`);
+    }
   }
 
-  async get(path: string): Promise<Answer> {
+  get isBusy(): boolean {
+    return this.current !== undefined && !this.closed;
+  }
+
+  /** A connection that has outlived its certificate works on, and would hide that from a probe. */
+  get isUsable(): boolean {
+    return !this.closed && Date.now() <= this.expiresAt;
+  }
+
+  /** An abort closes the channel. */
+  async get(path: string, signal: AbortSignal): Promise<Answer> {
     const wasKept = this.idle !== undefined;
+    const close = (): void => this.close();
+    signal.throwIfAborted();
+    signal.addEventListener('abort', close);
     try {
-      return await this.ask(path);
+      return await this.ask(path).catch((error: unknown) => {
+        // The server may have closed the kept connection just as the request went out.
+        if (!wasKept || this.closed) throw error;
+        return this.ask(path);
+      });
     } catch (error) {
-      // The server may have closed the kept connection just as the request went out.
-      if (!wasKept || this.closed) throw error;
-      return this.ask(path);
+      this.close();
+      throw error;
+    } finally {
+      signal.removeEventListener('abort', close);
     }
   }
 
   close(): void {
     this.closed = true;
+    clearTimeout(this.idleTimer);
     this.current?.destroy();
     this.agent.destroy();
   }
@@ -60,14 +85,15 @@ export class ProbeChannel {
     const headers = { 'user-agent': 'apilb', ...(token && { authorization: `Bearer ${token}` }) };
     const kept = this.idle;
     this.idle = undefined;
+    clearTimeout(this.idleTimer);
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       this.current = request({ ...this.server, path, headers, agent: this.agent }, resolve);
       this.current.on('error', reject).end();
       // After an answer that switches protocols, Node closes the request and says nothing.
       this.current.on('close', () => reject(new Error('it closed the connection')));
     });
-    const { socket } = response;
-    if (socket !== kept) socket.once('close', () => this.lost(socket));
+    const socket = response.socket as TLSSocket;
+    if (socket !== kept) this.adopt(socket);
     const chunks: Buffer[] = [];
     let length = 0;
     for await (const chunk of response as AsyncIterable<Buffer>) {
@@ -76,13 +102,27 @@ export class ProbeChannel {
       if (length >= MAX_BODY_BYTES) break;
     }
     this.current = undefined;
-    if (length < MAX_BODY_BYTES && socket.writable) this.idle = socket;
+    if (length < MAX_BODY_BYTES && socket.writable) {
+      this.idle = socket;
+      this.idleTimer = setTimeout(() => this.close(), this.keeping.idleMs).unref();
+    }
     return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString() };
   }
 
-  private lost(socket: Socket): void {
+  private adopt(socket: TLSSocket): void {
+    socket.once('close', () => this.lost(socket));
+    this.expiresAt = Infinity;
+    if (this.identity.ca === undefined) return;
+    for (let one = socket.getPeerX509Certificate(); one; one = one.issuerCertificate) {
+      this.expiresAt = Math.min(this.expiresAt, Date.parse(one.validTo));
+    }
+    // The server may send an expired certificate that the verified chain does not use.
+    if (this.expiresAt < Date.now()) this.expiresAt = Infinity;
+  }
+
+  private lost(socket: TLSSocket): void {
     if (this.idle !== socket) return;
     this.idle = undefined;
-    if (!this.closed) this.onLost();
+    if (!this.closed) this.keeping.onLost?.();
   }
 }

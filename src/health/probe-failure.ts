@@ -1,16 +1,24 @@
 import type { ProbeResult } from '../pool/types.js';
+import { isCertificateFailure } from '../values/api-tls.js';
 import { codeOf, messageOf } from '../values/errors.js';
 import { classifyFailure } from '../values/network-failure.js';
 import { printable } from '../values/text.js';
 
 const MAX_DETAIL_LENGTH = 300;
-const CERTIFICATE_CODE = /CERT|SIGNATURE|ISSUER|INVALID_(CA|PURPOSE)/;
+const UNVERIFIED = 'its certificate does not verify';
+
+export class UnusableCredentials extends Error {}
+
+export function isUnverified(result: ProbeResult): result is ProbeResult & { kind: 'refused' } {
+  return result.kind === 'refused' && result.reason.startsWith(UNVERIFIED);
+}
 
 export function readFailure(error: unknown): ProbeResult {
+  if (error instanceof UnusableCredentials) return { kind: 'local', reason: error.message };
   const code = codeOf(error) ?? 'error';
   const detail = printable(messageOf(error).trim(), MAX_DETAIL_LENGTH);
-  if (CERTIFICATE_CODE.test(code)) {
-    return { kind: 'refused', reason: `its certificate does not verify: ${detail}` };
+  if (isCertificateFailure(code)) {
+    return { kind: 'refused', reason: `${UNVERIFIED}: ${detail}` };
   }
   if (code === 'EPROTO' || code.startsWith('ERR_SSL')) {
     const fix = 'if it is no API server, use --health tcp';

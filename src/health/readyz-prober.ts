@@ -1,18 +1,22 @@
 import type { ProbeKind, Prober, ProbeResult } from '../pool/types.js';
-import { parseAddress } from '../values/address.js';
-import type { ApiCredentials } from '../values/credentials.js';
-import { messageOf } from '../values/errors.js';
+import { anonymous, canLogIn, isSameIdentity, type ApiCredentials } from '../values/credentials.js';
 import { ProbeChannel } from './probe-channel.js';
-import { readFailure } from './probe-failure.js';
+import { readFailure, UnusableCredentials } from './probe-failure.js';
 import { readAnswer } from './readyz-answer.js';
+import { RealRequests } from './real-requests.js';
 
-// `etcd` and `etcd-readiness` test the same thing, one after the other, for 2 s each.
-const READINESS_PATH = '/readyz?exclude=etcd-readiness';
+// `etcd` and `etcd-readiness` test the same thing, one after the other. Operators raise the first
+// one's time-out so that a slow etcd does not restart the server, and leave the second at 2 s.
+const READINESS_PATH = '/readyz?exclude=etcd';
 const LIFE_PATH = '/livez?exclude=etcd';
 const RETRY_REJECTED_MS = 300_000;
+// The server closes an idle connection after 90 s, which would look like a crash.
+const IDLE_MS = 80_000;
 
 interface Kept {
   channel?: ProbeChannel | undefined;
+  /** Whether the server has refused an anonymous probe. */
+  wantsLogin?: boolean;
   /** Credentials that this server would not take, such as an expired certificate. */
   rejected?: { readonly credentials: ApiCredentials; readonly at: number };
 }
@@ -20,6 +24,7 @@ interface Kept {
 /** `--health readyz`. Probes start anonymous; credentials go only to a verified server that asks. */
 export class ReadyzProber implements Prober {
   private readonly kept = new Map<string, Kept>();
+  private readonly requests = new RealRequests();
 
   constructor(
     private readonly credentials: () => ApiCredentials,
@@ -28,16 +33,8 @@ export class ReadyzProber implements Prober {
 
   probe(address: string, kind: ProbeKind, done: (result: ProbeResult) => void): () => void {
     const abandoned = new AbortController();
-    const asked =
-      kind === 'life'
-        ? this.askLife(address, abandoned.signal)
-        : this.askReadiness(address, abandoned.signal);
-    void asked
-      .catch((error: unknown): ProbeResult =>
-        error instanceof UnusableCredentials
-          ? { kind: 'local', reason: error.message }
-          : readFailure(error),
-      )
+    void this.ask(address, kind, abandoned.signal)
+      .catch(readFailure)
       .then((result) => {
         if (!abandoned.signal.aborted) done(result);
       });
@@ -47,42 +44,35 @@ export class ReadyzProber implements Prober {
   forget(address: string): void {
     this.kept.get(address)?.channel?.close();
     this.kept.delete(address);
+    this.requests.forget(address);
+  }
+
+  private ask(address: string, kind: ProbeKind, signal: AbortSignal): Promise<ProbeResult> {
+    if (kind === 'request') return this.requests.ask(address, this.credentials(), signal);
+    return kind === 'life' ? this.askLife(address, signal) : this.askReadiness(address, signal);
   }
 
   private async askLife(address: string, signal: AbortSignal): Promise<ProbeResult> {
     const channel = this.open(address, anonymous(this.credentials()));
-    try {
-      return await ask(channel, LIFE_PATH, signal);
-    } finally {
-      channel.close();
-    }
+    const { status, body } = await channel.get(LIFE_PATH, signal);
+    const kept = this.kept.get(address);
+    // The kept connection has been overtaken, and may be lost. It closes when its probe ends.
+    if (kept?.channel?.isBusy) kept.channel = channel;
+    else channel.close();
+    return readAnswer(status, body);
   }
 
   private async askReadiness(address: string, signal: AbortSignal): Promise<ProbeResult> {
     const kept = this.kept.get(address) ?? {};
     this.kept.set(address, kept);
     const credentials = this.credentials();
-    const askAs = async (identity: ApiCredentials): Promise<ProbeResult> => {
-      signal.throwIfAborted();
-      if (kept.channel && !isSame(kept.channel.identity, identity)) kept.channel.close();
-      if (!kept.channel || kept.channel.closed) kept.channel = this.open(address, identity);
-      try {
-        return await ask(kept.channel, READINESS_PATH, signal);
-      } catch (error) {
-        // Whatever answers at this address next starts with an anonymous probe again.
-        if (!signal.aborted) {
-          kept.channel.close();
-          kept.channel = undefined;
-        }
-        throw error;
-      }
-    };
+    const askAs = (identity: ApiCredentials): Promise<ProbeResult> =>
+      this.askOnKept(address, kept, identity, signal);
 
-    const wasAskedFor = kept.channel !== undefined && hasSecret(kept.channel.identity);
-    if (!wasAskedFor || !mayOffer(credentials, kept)) {
+    if (!kept.wantsLogin || !mayOffer(credentials, kept)) {
       const result = await askAs(anonymous(credentials));
-      const isRefusal = result.kind === 'hidden' && [401, 403].includes(result.status);
-      if (!isRefusal || !mayOffer(credentials, kept)) return result;
+      kept.wantsLogin = result.kind === 'hidden' && [401, 403].includes(result.status);
+      if (!kept.wantsLogin || !mayOffer(credentials, kept)) return result;
     }
     const reject = (): void => void (kept.rejected = { credentials, at: performance.now() });
     try {
@@ -97,38 +87,38 @@ export class ReadyzProber implements Prober {
     }
   }
 
-  private open(address: string, identity: ApiCredentials): ProbeChannel {
-    try {
-      const server = parseAddress(address, 0);
-      return new ProbeChannel(server, identity, () => this.onConnectionLost(address));
-    } catch (error) {
-      throw new UnusableCredentials(`the credentials cannot be used: ${messageOf(error)}`);
+  private async askOnKept(
+    address: string,
+    kept: Kept,
+    identity: ApiCredentials,
+    signal: AbortSignal,
+  ): Promise<ProbeResult> {
+    signal.throwIfAborted();
+    let { channel } = kept;
+    if (!channel?.isUsable || channel.isBusy || !isSameIdentity(channel.identity, identity)) {
+      if (!channel?.isBusy) channel?.close();
+      channel = kept.channel = this.open(address, identity);
     }
+    try {
+      const { status, body } = await channel.get(READINESS_PATH, signal);
+      return readAnswer(status, body);
+    } catch (error) {
+      // Whatever answers at this address next starts with an anonymous probe again.
+      if (!signal.aborted) kept.wantsLogin = false;
+      throw error;
+    } finally {
+      if (kept.channel !== channel) channel.close();
+    }
+  }
+
+  private open(address: string, identity: ApiCredentials): ProbeChannel {
+    const onLost = (): void => this.onConnectionLost(address);
+    return new ProbeChannel(address, identity, { idleMs: IDLE_MS, onLost });
   }
 }
 
-class UnusableCredentials extends Error {}
-
-async function ask(channel: ProbeChannel, path: string, signal: AbortSignal): Promise<ProbeResult> {
-  signal.addEventListener('abort', () => channel.close());
-  const { status, body } = await channel.get(path);
-  return readAnswer(status, body);
-}
-
-function anonymous({ ca, serverName }: ApiCredentials): ApiCredentials {
-  return { ca, serverName };
-}
-
-function hasSecret({ cert, token }: ApiCredentials): boolean {
-  return cert !== undefined || token !== undefined;
-}
-
 function mayOffer(credentials: ApiCredentials, { rejected }: Kept): boolean {
-  if (credentials.ca === undefined || !hasSecret(credentials)) return false;
-  if (!rejected || !isSame(rejected.credentials, credentials)) return true;
+  if (!canLogIn(credentials)) return false;
+  if (!rejected || !isSameIdentity(rejected.credentials, credentials)) return true;
   return performance.now() - rejected.at > RETRY_REJECTED_MS;
-}
-
-function isSame(a: ApiCredentials, b: ApiCredentials): boolean {
-  return (['ca', 'serverName', 'cert', 'key', 'token'] as const).every((key) => a[key] === b[key]);
 }

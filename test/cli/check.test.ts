@@ -65,7 +65,7 @@ test('each bad backend and source gets its own finding', async () => {
   );
   expect([code, stderr]).toEqual([1, '']);
   for (const finding of [
-    `FAIL  backend ${unready.address}: readyz 500: etcd failed`,
+    `FAIL  backend ${unready.address}: readyz 500: etcd-readiness failed`,
     `warn  backend ${hidden.address}: readyz 401`,
     `FAIL  backend ${foreign.address}: its certificate does not verify`,
     `FAIL  backend ${unnamed.address}: its certificate does not name 127.0.0.1`,

@@ -47,7 +47,7 @@ describe('the readyz prober', () => {
     const server = await rig.apiServer();
     const { probe } = probing(rig, server);
     server.loseEtcd({ hangMs: 1 });
-    expect(await probe()).toEqual({ kind: 'failing', status: 500, checks: ['etcd'] });
+    expect(await probe()).toEqual({ kind: 'failing', status: 500, checks: ['etcd-readiness'] });
     expect((await probe('life')).kind).toBe('ready');
     expect([server.handshakes, server.abortedHandshakes]).toEqual([2, 0]);
   });
