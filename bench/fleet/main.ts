@@ -1,23 +1,26 @@
 /** 5,000 real pools on a fake clock. Prints the table in docs/sizing.md. */
 import { parseArgs } from 'node:util';
-import { Fleet } from '../../test/simulation/fleet.js';
+import { Fleet, type FleetOptions } from '../../test/simulation/fleet.js';
+import { flap } from '../../test/simulation/scene.js';
 
 const { values } = parseArgs({
   options: {
     nodes: { type: 'string', default: '5000' },
     seed: { type: 'string', default: '1' },
+    only: { type: 'string', default: '' },
   },
 });
 
 type Row = readonly [label: string, figure: string];
 const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
 
-function fleetOf(servers: number, maxConnectionAge = 0): Fleet {
-  return new Fleet(Number(values.nodes), servers, { maxConnectionAge }, Number(values.seed));
+function fleetOf(servers: number, options: FleetOptions = {}): Fleet {
+  const all: FleetOptions = { mayRequest: 'lease', ...options };
+  return new Fleet(Number(values.nodes), servers, all, Number(values.seed));
 }
 
 function evenness(servers: number): Row[] {
-  const fleet = fleetOf(servers, 600_000);
+  const fleet = fleetOf(servers, { maxConnectionAge: 600_000 });
   const spread = (): string => fleet.spread().join(' / ');
   const atStart = spread();
   const quiet = fleet.watch(30).total.probes / 30;
@@ -44,42 +47,97 @@ function oneFails(servers: number, how: 'dies' | 'freezes' | 'loses etcd'): Row[
   ];
 }
 
-function allLoseEtcd(servers: number): Row[] {
-  const fleet = fleetOf(servers);
+function allLoseEtcd(servers: number, mayRequest: 'lease' | 'version'): Row[] {
+  const fleet = fleetOf(servers, { mayRequest });
   for (const server of fleet.servers) server.setEtcd(false);
-  const { peak } = fleet.watch(20);
+  const during = fleet.watch(20);
   fleet.servers.forEach((server, n) => fleet.timeline.after(n * 500, () => server.setEtcd(true)));
-  fleet.watch(40);
+  const peak = Math.max(during.peak.probes, fleet.watch(40).peak.probes);
+  const who = mayRequest === 'lease' ? '' : ', no credentials';
+  return [[`all lose etcd for 20 s${who}: cuts / peak probes a second`, `${fleet.cuts} / ${peak}`]];
+}
+
+function allFreeze(servers: number): Row[] {
+  const fleet = fleetOf(servers);
+  fleet.servers.forEach((server, n) => {
+    server.set('frozen');
+    fleet.timeline.after(15_000 + 1500 * n, () => server.set('up'));
+  });
+  return [['all freeze for 15 s, and thaw 1.5 s apart: cuts', `${fleet.watch(50).total.cuts}`]];
+}
+
+function slowness(servers: number): Row[] {
+  const fleet = fleetOf(servers);
+  const spread = (): string => fleet.spread().join(' / ');
+  fleet.servers[0].delayMs = 6000;
+  const one = fleet.watch(30);
+  const afterOne = spread();
+  for (const server of fleet.servers) server.delayMs = 6000;
+  const minutes = [0, 1, 2].map(() => fleet.watch(60));
+  const each = (figure: (total: (typeof one)['total']) => number): string =>
+    minutes.map(({ total }) => figure(total).toFixed(0)).join(' / ');
   return [
-    ['all lose etcd for 20 s: cuts / peak probes a second', `${fleet.cuts} / ${peak.probes}`],
+    ['one takes 6 s a request: kubelets on each 30 s later', afterOne],
+    ['one takes 6 s a request: longest wait for a renewal', seconds(one.worstWaitMs)],
+    ['then all do: cuts in each of 3 min', each(({ cuts }) => cuts)],
+    ['then all do: request probes a second in each', each(({ requests }) => requests / 60)],
   ];
 }
 
-function overload(servers: number, label: string, load: number, kill: boolean): Row[] {
+function flapping(servers: number): Row[] {
+  const fleet = fleetOf(servers, { clients: 3 });
+  flap(fleet.timeline, fleet.servers[0]);
+  fleet.watch(60);
+  const label = 'one fails 3 s in every 6, three clients a node: clients on each 1 min later';
+  return [[label, fleet.spread().join(' / ')]];
+}
+
+function overload(servers: number, label: string, load: number, freezes: boolean): Row[] {
   const fleet = fleetOf(servers);
   fleet.setLoad(load);
-  if (kill) fleet.servers[0].set('frozen');
+  if (freezes) fleet.servers[0].set('frozen');
   const minutes = [0, 1, 2].map(() => fleet.watch(60));
   fleet.setLoad(0.2);
   const after = fleet.watch(60);
   const worst = Math.max(...minutes.map(({ worstWaitMs }) => worstWaitMs));
-  return [
+  const rows: Row[] = [
     [
       `${label}: cuts in each of 3 min, then with the load gone`,
       [...minutes, after].map(({ total }) => total.cuts).join(' / '),
     ],
     [`${label}: longest wait for a renewal`, seconds(worst)],
   ];
+  const left: Row = [
+    `${label}: the last kubelet has left it after`,
+    seconds(minutes[0].longestOnFrozenMs),
+  ];
+  return freezes ? [...rows, left] : rows;
 }
 
-const [three, five] = [3, 5].map((servers) => [
-  ...evenness(servers),
-  ...oneFails(servers, 'dies'),
-  ...oneFails(servers, 'freezes'),
-  ...oneFails(servers, 'loses etcd'),
-  ...allLoseEtcd(servers),
-  ...overload(servers, 'load jumps to 130%', 1.3, false),
-  ...overload(servers, 'one freezes at 90% load', 0.9, true),
-]);
+const SCENARIOS: Record<string, (servers: number) => Row[]> = {
+  evenness,
+  dies: (servers) => oneFails(servers, 'dies'),
+  freezes: (servers) => oneFails(servers, 'freezes'),
+  etcd: (servers) => oneFails(servers, 'loses etcd'),
+  slow: slowness,
+  flaps: flapping,
+  'all-etcd': (servers) => [...allLoseEtcd(servers, 'lease'), ...allLoseEtcd(servers, 'version')],
+  'all-freeze': allFreeze,
+  overload: (servers) => overload(servers, 'load jumps to 130%', 1.3, false),
+  'loaded-freeze': (servers) => overload(servers, 'one freezes at 90% load', 0.9, true),
+};
+
+const names = values.only ? values.only.split(',') : Object.keys(SCENARIOS);
+const unknown = names.find((name) => !(name in SCENARIOS));
+if (unknown !== undefined) {
+  throw new Error(
+    `there is no scenario "${unknown}"; choose from ${Object.keys(SCENARIOS).join(', ')}`,
+  );
+}
 console.log('| | 3 servers | 5 servers |\n|---|---|---|');
-three.forEach(([label, figure], row) => console.log(`| ${label} | ${figure} | ${five[row][1]} |`));
+for (const name of names) {
+  const [three, five] = [3, 5].map(SCENARIOS[name]);
+  three.forEach(([label, figure], row) =>
+    console.log(`| ${label} | ${figure} | ${five[row][1]} |`),
+  );
+}

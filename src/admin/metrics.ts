@@ -11,7 +11,16 @@ type Labels = Readonly<Record<string, string>>;
 type Sample = readonly [Labels, number];
 
 // These start at zero, or Prometheus would not see the first one as an increase.
-const EVICTION_REASONS: readonly EvictionReason[] = ['down', 'unready', 'drain', 'age'];
+const EVICTION_REASONS: readonly EvictionReason[] = [
+  'down',
+  'unready',
+  'slow',
+  'flapping',
+  'dead',
+  'drain',
+  'age',
+  'return',
+];
 const DIAL_FAILURES = ['refused', 'timeout', 'unreachable', 'reset', 'closed', 'local'];
 
 export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;

@@ -4,7 +4,7 @@ import type { HealthMode, PoolEvent, Prober, Timings } from './types.js';
 
 /** All that the pool knows of the world, so that a simulation can stand in for it. */
 export interface Surroundings {
-  /** Milliseconds that never step. Every decision uses this clock. */
+  /** Milliseconds that never step. */
   now(): number;
   /** Milliseconds since 1970, for people and for the state file. */
   wallNow(): number;
@@ -20,5 +20,6 @@ export interface Surroundings {
 
 export interface PoolSettings extends Timings {
   readonly health: HealthMode;
+  readonly requestProbes: boolean;
   readonly apiserverPort: number;
 }

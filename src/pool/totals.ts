@@ -1,4 +1,6 @@
 import { Histogram } from '../values/histogram.js';
+import type { Activity } from './activity.js';
+import type { EvictionReason } from './types.js';
 
 export type RejectionReason = 'no-backend' | 'refused' | 'timeout' | 'limit';
 
@@ -12,4 +14,31 @@ export class ProxyTotals {
     limit: 0,
   };
   replays = 0;
+}
+
+/** What is counted for one backend. */
+export class BackendTotals {
+  connections = 0;
+  /** Bytes of the connections that have closed. */
+  sent = 0;
+  received = 0;
+  readonly dialFailures = new Map<string, number>();
+  readonly evictions = new Map<EvictionReason, number>();
+
+  countConnection(): void {
+    this.connections++;
+  }
+
+  countClosed({ sent, received }: Activity): void {
+    this.sent += sent;
+    this.received += received;
+  }
+
+  countDialFailure(failure: string): void {
+    this.dialFailures.set(failure, (this.dialFailures.get(failure) ?? 0) + 1);
+  }
+
+  countEviction(reason: EvictionReason): void {
+    this.evictions.set(reason, (this.evictions.get(reason) ?? 0) + 1);
+  }
 }

@@ -25,3 +25,24 @@ export function classifyOpening(bytes: Uint8Array): 'handshake' | 'partial' | 'o
   }
   return at === bytes.length && at > 0 ? 'handshake' : 'partial';
 }
+
+// The record's header, the message's type and length, the version and the random bytes.
+const SESSION_ID_AT = HEADER_BYTES + 4 + 2 + 32;
+const ALPN_EXTENSION = 16;
+
+/** Whether a ClientHello offers HTTP/2. One that is cut short or spans records offers nothing. */
+export function offersHttp2(hello: Uint8Array): boolean {
+  const byte = (at: number): number => hello[at] ?? 0;
+  const word = (at: number): number => byte(at) * 256 + byte(at + 1);
+  const ciphersAt = SESSION_ID_AT + 1 + byte(SESSION_ID_AT);
+  const compressionsAt = ciphersAt + 2 + word(ciphersAt);
+  const end = Math.min(hello.length, HEADER_BYTES + word(3));
+  let at = compressionsAt + 1 + byte(compressionsAt) + 2;
+  while (at < end && word(at) !== ALPN_EXTENSION) at += 4 + word(at + 2);
+  const namesEnd = Math.min(end, at + 4 + word(at + 2));
+  for (let name = at + 6; name < namesEnd; name += 1 + byte(name)) {
+    if (byte(name) === 2 && String.fromCharCode(byte(name + 1), byte(name + 2)) === 'h2')
+      return true;
+  }
+  return false;
+}

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { StateFile } from '../../src/host/state-file.js';
 import { formatState, parseState } from '../../src/host/state-format.js';
-import { readMember } from '../../src/pool/sources.js';
+import { readMember } from '../../src/pool/membership/sources.js';
 import { SILENT_LOG } from '../../src/values/log.js';
 import { eventually } from '../support/eventually.js';
 import { scratchDirectory } from '../support/scratch.js';

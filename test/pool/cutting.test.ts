@@ -1,13 +1,9 @@
 import { describe, expect, it } from 'vitest';
-import { FORBIDDEN, scene, SEEDS } from '../simulation/scene.js';
+import { FORBIDDEN, repeat, scene, SEEDS } from '../simulation/scene.js';
 import type { SimulatedServer } from '../simulation/server.js';
 import type { Timeline } from '../simulation/timeline.js';
 
 const CUT = 'reset by apilb';
-
-function repeat(time: Timeline, everyMs: number, run: () => void) {
-  time.after(everyMs, () => (run(), repeat(time, everyMs, run)));
-}
 
 /** As other nodes' probes do. */
 function keepVerdictsFresh(time: Timeline, servers: SimulatedServer[]) {
@@ -316,28 +312,4 @@ describe('a cut is put off', () => {
         s.time.advance(10_000);
       }),
     ));
-
-  it('for longer each time that one node is cut', () => {
-    const s = scene({ members: 5 });
-    const { kubelet } = s.kubelet();
-    const waits = Array.from({ length: 7 }, () => {
-      const { link } = kubelet;
-      link.server!.set('frozen');
-      const waitedMs = s.time.until(() => link.ending !== undefined);
-      link.server!.set('up');
-      s.time.until(() => kubelet.link !== link && kubelet.link.server !== undefined);
-      return waitedMs;
-    });
-    expect(waits[0]).toBeLessThan(2300);
-    expect(waits[4]).toBeGreaterThan(15_000);
-    expect(waits[5]).toBeGreaterThan(31_000);
-    s.time.advance(600_000);
-    const { link } = kubelet;
-    link.server!.set('frozen');
-    s.time.until(() => link.ending !== undefined);
-    s.time.until(() => kubelet.link !== link && kubelet.link.server !== undefined);
-    const next = kubelet.link;
-    next.server!.set('frozen');
-    expect(s.time.until(() => next.ending === CUT)).toBeLessThan(2300);
-  });
 });

@@ -14,6 +14,8 @@ it('shares no first choice, and --max-connection-age evens out a rolling restart
 
 it('meets a slowdown of all servers with no wave of cuts or of handshakes', () => {
   const fleet = new Fleet(200, 3);
+  // As for requests with the server's default time-out of a minute.
+  for (const server of fleet.servers) server.queueLimitMs = 15_000;
   fleet.setLoad(1.3);
   const { total, peak, longestQueueMs } = fleet.watch(120);
   expect(longestQueueMs).toBeGreaterThan(5000);

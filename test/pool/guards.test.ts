@@ -1,8 +1,8 @@
 /** Close calls: in each, one guard alone stands between a connection and a needless end. */
 import { describe, expect, it } from 'vitest';
-import { isQuiet } from '../../src/pool/connection.js';
-import { worstRivalRank } from '../../src/pool/rivals.js';
-import { RANK } from '../../src/pool/selection.js';
+import { isQuiet } from '../../src/pool/endings/move.js';
+import { worstRivalRank } from '../../src/pool/placement/rivals.js';
+import { RANK } from '../../src/pool/placement/selection.js';
 import { atNextProbe, ETCD, FORBIDDEN, idle, scene, SEEDS } from '../simulation/scene.js';
 
 const CUT = 'reset by apilb';
@@ -56,7 +56,7 @@ describe('with probes going unanswered while a stream flows', () => {
     const s = setUp();
     s.second.write(600);
     s.time.after(900, () => s.second.receive());
-    s.time.after(1800, () => s.second.write(40));
+    s.time.after(1800, () => s.second.write(35));
     s.time.advance(30_000);
     expect(s.second.ending).toBeUndefined();
   });
@@ -118,7 +118,7 @@ describe('with one other server out a moment ago', () => {
     s.time.until(() => s.health(troubled) === 'ready');
     const cutAfterMs = () => {
       s.home.probeOverride = ETCD;
-      s.link.write(40);
+      s.link.write(35);
       return s.time.until(() => s.link.ending === CUT);
     };
     return { ...s, third, cutAfterMs };
@@ -135,7 +135,7 @@ describe('with one other server out a moment ago', () => {
     const s = setUp();
     s.third.probeOverride = FORBIDDEN;
     s.home.probeOverride = ETCD;
-    s.link.write(40);
+    s.link.write(35);
     s.time.until(() => s.eventsOf('warning').length > 0);
     s.third.roundTripMs = 400;
     s.untilProbed(s.others[0]);
@@ -158,7 +158,7 @@ describe('with one other server out a moment ago', () => {
 it("one calm server's proof is enough, while another is slow to answer", () => {
   const s = idle();
   s.home.probeOverride = ETCD;
-  s.link.write(40);
+  s.link.write(35);
   s.time.until(() => s.health(s.home) === 'unready');
   s.others[1].roundTripMs = 600;
   s.others[1].set('frozen');
@@ -183,7 +183,7 @@ describe('the guards start afresh', () => {
   it('when a client returns to a server that was cut', () => {
     const s = idle({ members: 2 });
     s.home.probeOverride = ETCD;
-    s.link.write(40);
+    s.link.write(35);
     s.time.until(() => s.link.ending === CUT);
     s.others[0].set('dead');
     s.time.advance(100);
@@ -209,7 +209,7 @@ it('a request that hangs on a refusing server is cut in time, with no probe due'
 it('a new attempt on a frozen server is no sign of life', () => {
   const s = idle();
   s.home.set('frozen');
-  s.link.write(40);
+  s.link.write(35);
   s.time.advance(1500);
   const still = { sent: 0, received: 0, unanswered: 0, sinceSentMs: 0, sinceReceivedMs: 0 };
   const attempt = s.node.pool.attach(s.node.backendOf(s.home)!, {
@@ -267,7 +267,7 @@ describe('a pause of apilb is no evidence', () => {
 it('a suspicion that was put off leaves the server its full time to answer', () => {
   const s = idle();
   for (let n = 0; n < 18; n++) {
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(1000);
   }
   atNextProbe(s.home, () => {
@@ -282,7 +282,7 @@ it('a suspicion that was put off leaves the server its full time to answer', () 
 it('one failed check and then a short pause do not make a server unready', () => {
   const s = idle();
   s.home.probeOverride = ETCD;
-  s.link.write(40);
+  s.link.write(35);
   s.time.until(() => s.health(s.home) === 'suspect');
   s.home.probeOverride = undefined;
   atNextProbe(s.home, () => {
@@ -297,7 +297,7 @@ it('a probe is waited for longer while other servers are slow too', () => {
   const s = idle();
   for (const other of s.others) other.roundTripMs = 4000;
   s.home.roundTripMs = 12_000;
-  s.link.write(40);
+  s.link.write(35);
   s.time.advance(13_000);
   expect(s.node.backendOf(s.home)!.evidence.roundTrip.lastMs).toBeGreaterThan(11_000);
 });
@@ -310,10 +310,10 @@ it('a connection whose bytes are still on their way to a slow reader is not quie
   ]);
 });
 
-it('a request that has had no answer for a second no longer holds up a close', () => {
+it('a request holds up a close for as long as the server may still answer it', () => {
   const asked = { sent: 600, received: 9, unanswered: 600, backlogged: false };
   const quietAfter = (ms: number) => isQuiet({ ...asked, sinceSentMs: ms, sinceReceivedMs: ms });
-  expect([900, 1100].map(quietAfter)).toEqual([false, true]);
+  expect([900, 1100, 59_000, 61_000].map(quietAfter)).toEqual([false, false, false, true]);
 });
 
 it('a slow handshake goes to a fallback in the end, when no member is left to try', () => {

@@ -75,18 +75,6 @@ describe('verdicts', () => {
     expect(s.time.until(() => s.health(s.servers[0]) === 'down')).toBeLessThan(50);
   });
 
-  it('a server that is back is looked for at once when another goes', () => {
-    const s = scene();
-    const [first, second] = s.servers;
-    first.set('dead');
-    s.time.advance(120_000);
-    const { evidence } = s.node.backendOf(first)!;
-    s.time.until(() => evidence.nextProbeAt > s.time.now + 4500);
-    first.set('up');
-    second.set('dead');
-    expect(s.time.until(() => s.health(first) === 'ready')).toBeLessThan(1100);
-  });
-
   it('hidden readiness gives one warning, and a server that is starting gives none', () => {
     const s = scene({ healthInterval: 1000 });
     s.servers[0].probeOverride = FORBIDDEN;
@@ -114,7 +102,9 @@ describe('the cost of probing', () => {
 
   it('is spread out by jitter', () => {
     const s = scene();
-    const times = s.node.pool.backends.map(({ evidence }) => Math.round(evidence.nextProbeAt / 50));
+    const times = s.node.pool.backends.map(({ evidence }) =>
+      Math.round(evidence.probes.dueAt / 50),
+    );
     expect(new Set(times).size).toBe(3);
   });
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { MAX_MEMBERS } from '../../src/pool/sources.js';
+import { MAX_MEMBERS } from '../../src/pool/membership/sources.js';
 import { scene, SEEDS } from '../simulation/scene.js';
 
 const DAY_MS = 24 * 3_600_000;

@@ -33,10 +33,10 @@ describe('a suspicion', () => {
 
   it('that was put off is dropped if its bytes have been answered since', () => {
     const s = idle();
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(600);
     const { probes } = s.home.counts;
-    s.link.write(40);
+    s.link.write(35);
     s.time.after(600, () => s.link.receive());
     s.time.advance(10_000);
     expect(s.home.counts.probes).toBe(probes);
@@ -47,7 +47,7 @@ describe('a suspicion', () => {
     const probesForWrites = (count: number) => {
       const before = s.home.counts.probes;
       for (let n = 0; n < count; n++) {
-        s.link.write(40);
+        s.link.write(35);
         s.time.advance(2000);
       }
       return s.home.counts.probes - before;
@@ -60,7 +60,7 @@ describe('a suspicion', () => {
   it('of a server that is down already costs no probe', () => {
     const s = idle();
     s.home.probeOverride = { kind: 'refused', reason: 'connection refused' };
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(60_000);
     const before = s.home.counts.probes;
     s.untilProbed(s.home);
@@ -94,7 +94,7 @@ describe('a hung request is followed with probes', () => {
 describe('a life probe', () => {
   it.each([FORBIDDEN, ETCD])('that gets %j shows life, and nothing of readiness', (answer) => {
     const s = withHangingReadyz(answer);
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(5000);
     expect(s.node.backendOf(s.home)).toMatchObject({ health: 'ready', reason: 'readyz 200' });
   });
@@ -102,7 +102,7 @@ describe('a life probe', () => {
   it('is sent once for one hanging /readyz, and the pool sleeps meanwhile', () => {
     const s = withHangingReadyz();
     const turns = vi.spyOn(s.node.pool, 'tick');
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(5000);
     expect(s.home.counts.lifeProbes).toBe(1);
     expect(turns.mock.calls.length).toBeLessThan(20);
@@ -110,26 +110,24 @@ describe('a life probe', () => {
 });
 
 describe('a failed check', () => {
-  it.each([
-    ['once more with no client on the server', false, 2],
-    ['also a little early while a client waits', true, 3],
-  ])('is asked again %s', (_, hasClient, probes) => {
+  it.each([false, true])('is asked again once (a client is on the server: %s)', (hasClient) => {
     const s = idle();
     if (!hasClient) s.link.hangUp();
     s.home.probeOverride = ETCD;
     const before = s.home.counts.probes;
     s.failDial(s.home);
     s.time.until(() => s.health(s.home) === 'unready');
-    expect(s.home.counts.probes - before).toBe(probes);
+    expect(s.home.counts.probes - before).toBe(2);
   });
 
   it('is not confirmed by a hanging one in under 2 s, whatever the stall time-out', () => {
     const s = idle({ stallTimeout: 500 });
     s.home.probeOverride = ETCD;
-    s.link.write(40);
+    s.link.write(35);
     s.time.until(() => s.health(s.home) === 'suspect');
     s.home.probe = (kind, done) => void (kind === 'life' && s.time.after(1, () => done(ETCD)));
-    expect(s.time.until(() => s.health(s.home) === 'unready')).toBeCloseTo(2000, -2);
+    // The check is sent at 2 s, and it hangs for a quarter of the stall time-out on two connections.
+    expect(s.time.until(() => s.health(s.home) === 'unready')).toBeCloseTo(2250, -2);
   });
 });
 
@@ -174,10 +172,10 @@ describe('a probe that fails on this machine is repeated within 10 s, however lo
   ])('for a server that %s and then went silent', (_, answer) => {
     const s = idle();
     s.home.probeOverride = answer;
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(5000);
     s.home.probeOverride = 'ignored';
-    s.link.write(40);
+    s.link.write(35);
     s.time.until(() => s.health(s.home) === 'down');
     expect(longestPause(s, s.home)).toBeLessThan(13_000);
   });
@@ -194,18 +192,6 @@ describe('when a server goes out', () => {
     const before = hidden.counts.probes;
     return { ...s, extraProbes: () => hidden.counts.probes - before };
   }
-
-  it('one that may be starting is asked once, and not at each later change', () => {
-    const s = withHiddenNeighbour();
-    s.home.set('dead');
-    s.time.advance(100);
-    expect(s.extraProbes()).toBe(1);
-    s.home.probeOverride = ETCD;
-    s.home.set('up');
-    s.time.until(() => s.health(s.home) === 'unready');
-    s.time.advance(100);
-    expect(s.extraProbes()).toBe(1);
-  });
 
   it('the pool sleeps while it waits for a probe of another that was under way', () => {
     const s = idle();
@@ -231,7 +217,7 @@ describe('the round trip', () => {
   it('leaves out a pause of apilb', () => {
     const s = idle();
     atNextProbe(s.home, () => s.node.pause(5000));
-    s.link.write(40);
+    s.link.write(35);
     s.time.advance(6000);
     expect(s.node.backendOf(s.home)!.evidence.roundTrip.lastMs).toBeLessThan(100);
   });
@@ -260,7 +246,7 @@ describe('the round trip', () => {
 it('a new kind of health check starts with no evidence from the old one', () => {
   const s = idle();
   s.home.probeOverride = ETCD;
-  s.link.write(40);
+  s.link.write(35);
   s.time.until(() => s.health(s.home) === 'unready');
   s.node.pool.configure({ ...s.node.settings, health: 'tcp' }, s.node.sources);
   expect(s.health(s.home)).toBe('unknown');

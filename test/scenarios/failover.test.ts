@@ -66,10 +66,10 @@ describe.concurrent.each(RELAYS)('a kubelet on the %s relay', (relay) => {
   });
 
   it('leaves a server that has lost etcd, and the log names the check', async ({ rig }) => {
-    const { lb, own, moved } = await cluster(rig);
+    const { lb, own, moved } = await cluster(rig, { requestProbes: false });
     own.loseEtcd();
     await moved();
-    const msg = expect.stringMatching(/^cut 1 connection .* etcd failed/);
+    const msg = expect.stringMatching(/^cut 1 connection .* etcd-readiness failed/);
     expect(lb.logs).toContainEqual({ level: 'warn', msg });
   });
 

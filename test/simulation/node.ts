@@ -4,13 +4,14 @@ import { ProxyTotals } from '../../src/pool/totals.js';
 import type { PoolEvent, PoolState } from '../../src/pool/types.js';
 import { Session, type SessionHost } from '../../src/proxy/session.js';
 import type { Swept } from '../../src/proxy/sweep.js';
-import { SimulatedLink } from './link.js';
+import { SimulatedLink, type Protocol } from './link.js';
 import { SimulatedProber } from './prober.js';
-import type { SimulatedServer } from './server.js';
+import type { RequestPath, SimulatedServer } from './server.js';
 import type { Timeline } from './timeline.js';
 
 export const DEFAULTS: PoolSettings = {
   health: 'readyz',
+  requestProbes: true,
   apiserverPort: 6443,
   healthInterval: 10_000,
   stallTimeout: 2000,
@@ -27,6 +28,10 @@ export class SimulatedNode {
   /** The state file, and how often it was written. */
   saved: PoolState | undefined;
   saves = 0;
+  /** How often the pool's alarm has rung. */
+  wakes = 0;
+  /** What its credentials let a request probe ask for. */
+  mayRequest: RequestPath | undefined;
   readonly totals = new ProxyTotals();
   readonly links = new Set<SimulatedLink>();
   onEvent: (event: PoolEvent) => void = () => {};
@@ -63,8 +68,8 @@ export class SimulatedNode {
     this.deliver(() => this.pool.publish(source, list));
   }
 
-  connect(): SimulatedLink {
-    const link = new SimulatedLink(this);
+  connect(protocol: Protocol = 'h2'): SimulatedLink {
+    const link = new SimulatedLink(this, protocol);
     this.links.add(link);
     this.deliver(() => {
       if (link.ending) return;
@@ -118,7 +123,7 @@ export class SimulatedNode {
         this.cancelWake();
         if (time === Infinity) return;
         let isCancelled = false;
-        const wake = () => this.deliver(() => isCancelled || pool.tick(), true);
+        const wake = () => this.deliver(() => isCancelled || (this.wakes++, pool.tick()), true);
         const cancel = timeline.after(Math.max(1, time - timeline.now), wake);
         this.cancelWake = () => ((isCancelled = true), cancel());
       },

@@ -4,7 +4,7 @@ import type { PoolEvent, ProbeResult } from '../../src/pool/types.js';
 import { simulatedServers } from './fleet.js';
 import { SimulatedKubelet } from './kubelet.js';
 import { DEFAULTS, SimulatedNode } from './node.js';
-import type { SimulatedServer } from './server.js';
+import type { RequestPath, SimulatedServer } from './server.js';
 import { Timeline } from './timeline.js';
 
 export interface SceneOptions extends Partial<PoolSettings> {
@@ -13,6 +13,7 @@ export interface SceneOptions extends Partial<PoolSettings> {
   members?: number;
   sources?: SourceName[];
   roundTripMs?: number;
+  mayRequest?: RequestPath;
 }
 
 /** One node, a second after it has started, with three members. */
@@ -21,12 +22,14 @@ export function scene({
   members = 3,
   sources,
   roundTripMs = 1,
+  mayRequest,
   ...settings
 }: SceneOptions = {}) {
   const time = new Timeline(seed);
   const servers = simulatedServers(5, time);
   for (const server of servers) server.roundTripMs = roundTripMs;
   const node = new SimulatedNode(time, servers, { ...DEFAULTS, ...settings }, sources);
+  node.mayRequest = mayRequest;
   const events: PoolEvent[] = [];
   node.onEvent = (event) => events.push(event);
   node.publish(servers.slice(0, members));
@@ -86,6 +89,25 @@ export function idle(options: SceneOptions = {}) {
   const s = scene({ ...NO_PERIODIC_PROBES, ...options });
   const [home, ...others] = s.servers.slice(0, 3);
   return { ...s, home, others, link: s.connectTo(home) };
+}
+
+export function repeat(time: Timeline, everyMs: number, run: () => void) {
+  time.after(everyMs, () => (run(), repeat(time, everyMs, run)));
+}
+
+/** Loses etcd for half of each period, for as long as `goesOn` holds. */
+export function flap(
+  time: Timeline,
+  server: SimulatedServer,
+  periodMs = 6000,
+  goesOn = () => true,
+) {
+  const set = (isWell: boolean) => {
+    server.setEtcd(isWell);
+    server.probeOverride = isWell ? undefined : ETCD;
+    if (!isWell || goesOn()) time.after(periodMs / 2, () => set(!isWell));
+  };
+  set(false);
 }
 
 export function atNextProbe(server: SimulatedServer, run: () => void) {

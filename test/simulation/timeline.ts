@@ -46,11 +46,11 @@ export class Timeline {
     this.now = end;
   }
 
-  /** How long it took to come true, to the nearest 10 ms; Infinity if it did not. */
+  /** How long it took to come true, to the nearest 10 ms. Throws if it does not. */
   until(isTrue: () => boolean, limitMs = 60_000): number {
     const start = this.now;
     while (!isTrue()) {
-      if (this.now - start >= limitMs) return Infinity;
+      if (this.now - start >= limitMs) throw new Error(`not within ${limitMs} ms: ${isTrue}`);
       this.advance(10);
     }
     return this.now - start;

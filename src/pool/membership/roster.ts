@@ -1,20 +1,48 @@
 /** Which backends there are: the union of the sources, less the drains, and a few formers. */
-import { Backend } from './backend.js';
-import { beginDrain, cancelDrain } from './draining.js';
+import type { Address } from '../../values/address.js';
+import type { Backend } from '../backend.js';
+import type { Surroundings } from '../surroundings.js';
+import { FORMER_KEPT_MS } from '../timings.js';
+import type { Turn } from '../turn.js';
+import type { Membership, PoolState } from '../types.js';
 import { readMember, type Listed, type SourceRecord } from './sources.js';
-import type { Surroundings } from './surroundings.js';
-import type { Turn } from './turn.js';
-import type { Membership, PoolState } from './types.js';
 
 const MAX_FORMERS = 16;
-const FORMER_KEPT_MS = 7 * 24 * 3_600_000;
 
+/** What the other rules must hear of. */
+export interface RosterHost {
+  create(endpoint: Address): Backend;
+  /** `byPolicyAlone` says that nothing but the policy drains it. */
+  membershipChanged(backend: Backend, was: Membership, byPolicyAlone: boolean, turn: Turn): void;
+  forgotten(backend: Backend): void;
+}
+
+/** The one writer of a backend's `name`, `sources`, `listing`, `membership` and `leftAt`. */
 export class Roster {
-  backends: readonly Backend[] = [];
-  readonly drained = new Set<string>();
-  policyDrained: ReadonlySet<string> = new Set();
+  private all: readonly Backend[] = [];
+  private readonly drained = new Set<string>();
+  private policyDrained: ReadonlySet<string> = new Set();
 
-  constructor(private readonly world: Surroundings) {}
+  constructor(
+    private readonly world: Surroundings,
+    private readonly host: RosterHost,
+  ) {}
+
+  get backends(): readonly Backend[] {
+    return this.all;
+  }
+
+  get drainedByOperator(): string[] {
+    return [...this.drained];
+  }
+
+  setDrained(addresses: readonly string[], isDrained: boolean): void {
+    for (const address of addresses) this.drained[isDrained ? 'add' : 'delete'](address);
+  }
+
+  setPolicyDrained(addresses: readonly string[]): void {
+    this.policyDrained = new Set(addresses);
+  }
 
   /** Brings the backends into line with what the sources list. Survivors keep their health. */
   relist(sources: readonly SourceRecord[], turn: Turn): void {
@@ -42,25 +70,21 @@ export class Roster {
     for (const leave of leaves) leave();
   }
 
-  /** Sets each backend's membership, and returns the formers that are now forgotten. */
-  settle(turn: Turn): Backend[] {
-    for (const backend of this.backends) this.settleMembership(backend, turn);
-    const formers = this.backends.filter(({ membership }) => membership === 'former');
-    if (formers.length === 0) return formers;
-    const forgotten = formers
-      .sort((a, b) => b.leftAt - a.leftAt)
-      .filter(
-        ({ leftAt, connections }, place) =>
-          connections.size === 0 && (place >= MAX_FORMERS || turn.reached(leftAt + FORMER_KEPT_MS)),
-      );
-    if (forgotten.length === 0) return forgotten;
-    this.backends = this.backends.filter((backend) => !forgotten.includes(backend));
-    for (const { address } of forgotten) this.drained.delete(address);
-    this.world.stateChanged();
-    return forgotten;
+  /** Sets each backend's membership, and forgets old formers. Returns when the next is old. */
+  advance(turn: Turn): number {
+    for (const backend of this.all) this.settleMembership(backend, turn);
+    const formers = this.all.filter(({ membership }) => membership === 'former');
+    let deadline = Infinity;
+    for (const [place, former] of formers.sort((a, b) => b.leftAt - a.leftAt).entries()) {
+      if (former.connections.size > 0) continue;
+      const keptUntil = place < MAX_FORMERS ? former.leftAt + FORMER_KEPT_MS : turn.now;
+      if (keptUntil <= turn.now) this.forget(former);
+      else deadline = Math.min(deadline, keptUntil);
+    }
+    return deadline;
   }
 
-  restoreFormers(formers: PoolState['formers'], defaultPort: number): void {
+  restoreFormers(formers: PoolState['formers'], defaultPort: number, now: number): void {
     for (const former of formers) {
       const listed = readMember(former, defaultPort);
       if (this.world.isOwnListener(listed.endpoint)) continue;
@@ -68,13 +92,13 @@ export class Roster {
       backend.name = listed.name ?? null;
       // A clock that is behind at boot must not keep a former for longer than its week.
       const ageMs = Math.max(0, this.world.wallNow() - Date.parse(former.leftAt));
-      backend.leftAt = this.world.now() - ageMs;
+      backend.leftAt = now - ageMs;
     }
   }
 
   /** The latest ones only: any number may still have connections, which a restart would end. */
-  formers(): PoolState['formers'] {
-    const wallOffset = this.world.wallNow() - this.world.now();
+  formers(now: number): PoolState['formers'] {
+    const wallOffset = this.world.wallNow() - now;
     return this.backends
       .filter(({ listing }) => listing === 'none')
       .sort((a, b) => b.leftAt - a.leftAt)
@@ -89,10 +113,16 @@ export class Roster {
   private findOrAdd({ address, endpoint }: Listed): Backend {
     const known = this.backends.find((backend) => backend.address === address);
     if (known) return known;
-    // Most nodes open one connection, so the first pick must differ from node to node.
-    const backend = new Backend(endpoint, this.world.wallNow(), -this.world.random());
-    this.backends = [...this.backends, backend];
+    const backend = this.host.create(endpoint);
+    this.all = [...this.all, backend];
     return backend;
+  }
+
+  private forget(former: Backend): void {
+    this.all = this.all.filter((backend) => backend !== former);
+    this.drained.delete(former.address);
+    this.host.forgotten(former);
+    this.world.stateChanged();
   }
 
   private settleMembership(backend: Backend, turn: Turn): void {
@@ -100,11 +130,9 @@ export class Roster {
     const membership = this.membershipOf(backend);
     if (membership === was) return;
     backend.membership = membership;
-    if (membership === 'member') cancelDrain(backend);
-    else if (was === 'member' || membership === 'draining') {
-      const byPolicyAlone = backend.listing !== 'none' && !this.drained.has(address);
-      beginDrain(backend, turn, byPolicyAlone && this.policyDrained.has(address));
-    }
+    const byPolicyAlone =
+      backend.listing !== 'none' && !this.drained.has(address) && this.policyDrained.has(address);
+    this.host.membershipChanged(backend, was, byPolicyAlone, turn);
     // A join and a leave have been told already.
     const joined = was === 'former' && membership === 'member';
     const left = was === 'member' && membership === 'former';

@@ -1,5 +1,5 @@
-import type { Backend } from './backend.js';
-import type { Policy } from './types.js';
+import type { Backend } from '../backend.js';
+import type { Policy } from '../types.js';
 
 export const NO_POLICY: Policy = { drain: [], timings: {} };
 

@@ -1,13 +1,10 @@
 /** When a slow attempt gets a rival, and on which backend. */
-import type { Backend } from './backend.js';
+import type { Backend } from '../backend.js';
+import { REPLAY_REFILL_MS, RIVAL_MS, RIVAL_PATIENCE_MS } from '../timings.js';
 import { RANK, rankOf } from './selection.js';
 
-const RIVAL_MS = 250; // as in Happy Eyeballs
-// For this long a slow member is still a better bet than a last resort.
-const PATIENCE_MS = 1000;
 const STANDING_CREDIT = 4;
 const MAX_CREDIT = 64;
-const REFILL_MS = 5000;
 
 export function rivalDelayMs(slow: Backend): number {
   return slow.evidence.roundTrip.stretch(RIVAL_MS);
@@ -17,7 +14,7 @@ export function rivalDelayMs(slow: Backend): number {
 export function worstRivalRank(slow: Backend, waitedMs: number): number {
   const rank = rankOf(slow);
   if (rank >= RANK.recovering) return RANK.down;
-  return waitedMs < PATIENCE_MS ? Math.max(rank, RANK.unproven) : RANK.unprovenLastResort;
+  return waitedMs < RIVAL_PATIENCE_MS ? Math.max(rank, RANK.unproven) : RANK.unprovenLastResort;
 }
 
 /**
@@ -29,7 +26,7 @@ export class ReplayRation {
   private refilledAt = -Infinity;
 
   take(now: number): boolean {
-    const refilled = this.credit + (now - this.refilledAt) / REFILL_MS;
+    const refilled = this.credit + (now - this.refilledAt) / REPLAY_REFILL_MS;
     this.credit = Math.max(this.credit, Math.min(STANDING_CREDIT, refilled));
     this.refilledAt = now;
     if (this.credit < 1) return false;

@@ -1,9 +1,9 @@
 /** What each source last said. A source that fails keeps its set. */
-import { isIpAddress, formatAddress, parseAddress, type Address } from '../values/address.js';
-import { messageOf } from '../values/errors.js';
-import { printable, quote } from '../values/text.js';
-import type { Turn } from './turn.js';
-import type { Member, SourceRole, SourceState } from './types.js';
+import { isIpAddress, formatAddress, parseAddress, type Address } from '../../values/address.js';
+import { messageOf } from '../../values/errors.js';
+import { printable, quote } from '../../values/text.js';
+import type { Turn } from '../turn.js';
+import type { Member, SourceRole, SourceState } from '../types.js';
 
 /** Far above any control plane; a longer list is a selector that matches the workers too. */
 export const MAX_MEMBERS = 256;

@@ -1,0 +1,51 @@
+/** Whether one connection's client is waiting for an answer. */
+import type { Activity } from '../activity.js';
+import { RETRY_GAP_MS } from '../timings.js';
+
+// Sizes on the wire in TLS 1.3, which Go always chooses. A window update or a stream reset is 35
+// bytes and two together are 48. A request that HPACK has seen before can be as small as 36.
+const LARGEST_LONE_FRAME = 35;
+const FRAME_PAIRS = [48, 31 + 35, 35 + 35, 35 + 48, 48 + 48];
+
+/** Whether so many bytes are HTTP/2 frames that need no answer. */
+export function isChatter(bytes: number): boolean {
+  return bytes <= LARGEST_LONE_FRAME || FRAME_PAIRS.includes(bytes);
+}
+
+interface Wait {
+  readonly since: number;
+  readonly lastAskedAt: number;
+  /** When the client tried again, after a silence. */
+  readonly retriedAt: number | undefined;
+  /** The count of bytes received. Any more, and the connection is flowing again. */
+  readonly received: number;
+}
+
+export abstract class Flow {
+  /** Undefined while it is flowing. */
+  private lastWait: Wait | undefined;
+
+  abstract activity(): Activity;
+
+  /** The wait that is going on, if one is. */
+  wait(): Wait | undefined {
+    const wait = this.lastWait;
+    return wait && wait.received === this.activity().received ? wait : undefined;
+  }
+
+  waitingSince(): number | undefined {
+    return this.wait()?.since;
+  }
+
+  /** A request that was sent at this time has had nothing in answer. */
+  stalled(askedAt: number): void {
+    const wait = this.wait();
+    const isRetry = wait !== undefined && askedAt - wait.lastAskedAt >= RETRY_GAP_MS;
+    this.lastWait = {
+      since: wait?.since ?? askedAt,
+      lastAskedAt: askedAt,
+      retriedAt: isRetry ? askedAt : wait?.retriedAt,
+      received: this.activity().received,
+    };
+  }
+}
