@@ -12,6 +12,7 @@ export type { SettingsInput } from './config/schema.js';
 export type { Source, SourceContext } from './discovery/source.js';
 export type {
   BackendStatus,
+  Ending,
   Health,
   Member,
   Membership,

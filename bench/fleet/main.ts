@@ -35,6 +35,34 @@ function evenness(servers: number): Row[] {
   ];
 }
 
+function homes(servers: number): Row[] {
+  const fleet = fleetOf(servers, { balance: 'home' });
+  const spread = (): string => fleet.spread().join(' / ');
+  const most = (keyOf: (move: Fleet['moves'][number]) => string): number => {
+    const counts = new Map<string, number>();
+    for (const key of fleet.moves.map(keyOf)) counts.set(key, (counts.get(key) ?? 0) + 1);
+    return Math.max(0, ...counts.values());
+  };
+  const atStart = spread();
+  const quiet = `${(fleet.watch(60).total.probes / 60).toFixed(0)} / ${fleet.moves.length}`;
+  fleet.rollingRestart();
+  fleet.timeline.advance(720_000);
+  const rows: Row[] = [
+    ['`home`: kubelets on each server at the start', atStart],
+    ['`home`, quiet: probes a second / moves', quiet],
+    ['`home`: 12 min after a rolling restart', spread()],
+    ['`home`: most returns of one node', `${most(({ node }) => `${node}`)}`],
+    [
+      '`home`: most returns to one server in a second',
+      `${most(({ to, at }) => `${to} ${Math.floor(at / 1000)}`)}`,
+    ],
+  ];
+  fleet.moves.length = 0;
+  flap(fleet.timeline, fleet.servers[0]);
+  fleet.timeline.advance(600_000);
+  return [...rows, ['`home`: returns in 10 min while one server flaps', `${fleet.moves.length}`]];
+}
+
 function oneFails(servers: number, how: 'dies' | 'freezes' | 'loses etcd'): Row[] {
   const fleet = fleetOf(servers);
   const [victim] = fleet.servers;
@@ -116,6 +144,7 @@ function overload(servers: number, label: string, load: number, freezes: boolean
 
 const SCENARIOS: Record<string, (servers: number) => Row[]> = {
   evenness,
+  home: homes,
   dies: (servers) => oneFails(servers, 'dies'),
   freezes: (servers) => oneFails(servers, 'freezes'),
   etcd: (servers) => oneFails(servers, 'loses etcd'),

@@ -68,6 +68,7 @@ class Page {
 
 function addBackends(page: Page, { pool }: Subject): void {
   const backends = pool.backends.filter((b) => b.membership !== 'former' || b.connections.size > 0);
+  const { home } = pool;
   const each = (value: (backend: Backend) => number | boolean): Sample[] =>
     backends.map((backend) => [{ backend: backend.address }, Number(value(backend))]);
   const eachBy = (label: string, counts: (backend: Backend) => [string, number][]): Sample[] =>
@@ -86,9 +87,37 @@ function addBackends(page: Page, { pool }: Subject): void {
     each(({ membership }) => membership === 'member'),
   );
   page.add(
+    'apilb_backend_draining',
+    '1 while it is drained, or has just left and still has connections.',
+    each(({ membership }) => membership === 'draining'),
+  );
+  page.add(
     'apilb_backend_connections',
     'Open connections.',
     each(({ connections }) => connections.size),
+  );
+  page.add(
+    'apilb_backend_clients',
+    "Open connections, less those of apilb's own discovery.",
+    each((backend) => pool.clientsOn(backend)),
+  );
+  page.add(
+    'apilb_backend_info',
+    "The backend's name, health and membership.",
+    backends.map(({ address: backend, name, health, membership }): Sample => [
+      { backend, name: name ?? '', health, membership },
+      1,
+    ]),
+  );
+  page.add(
+    'apilb_backend_home',
+    "1 for this node's home, under --balance home.",
+    each((backend) => backend === home),
+  );
+  page.add(
+    'apilb_backend_preference',
+    'The position of the first term of --prefer that it meets; lower is used first.',
+    each((backend) => pool.preferences.tierOf(backend)),
   );
   page.add(
     'apilb_backend_connections_total',
@@ -130,7 +159,9 @@ function bytesOf({ totals, connections }: Backend): { sent: number; received: nu
 // prettier-ignore
 function addBalancer(page: Page, subject: Subject): void {
   const { pool, proxy, totals } = subject;
-  const { version, relay, ready } = subject.status();
+  const { version, relay, ready, policyRevision, lastEnding } = subject.status();
+  const drained = [...pool.policy.drain, ...(pool.policy.drainNames ?? [])];
+  const ending = lastEnding ? [[{ reason: lastEnding.reason, backend: lastEnding.from }, Date.parse(lastEnding.time) / 1000] as const] : [];
   const by = (label: string, counts: Readonly<Record<string, number>>): Sample[] =>
     Object.entries(counts).map(([key, count]) => [{ [label]: key }, count]);
   const synced = pool.sources.map(({ name, state }): Sample => [{ source: name }, Number(state === 'synced')]);
@@ -140,6 +171,10 @@ function addBalancer(page: Page, subject: Subject): void {
   page.add('apilb_ready', '1 while some backend is usable.', Number(ready));
   page.add('apilb_source_synced', '1 while the source is current.', synced);
   page.add('apilb_source_errors_total', 'Failures of the source.', errors);
+  page.add('apilb_policy_info', 'The revision of the policy that applies.', [[{ revision: policyRevision ?? '' }, 1]]);
+  page.add('apilb_policy_unmatched_drains', "The policy's drains that name no backend.", pool.unmatchedDrains.length);
+  page.add('apilb_policy_drain', '1 for each address or name that the policy drains.', drained.map((entry) => [{ entry }, 1]));
+  page.add('apilb_last_ending_timestamp_seconds', 'When apilb last cut or moved a connection.', ending);
   page.add('apilb_connections_limit', 'The most clients at once.', proxy.maxConnections);
   page.add('apilb_connections_rejected_total', 'Clients turned away.', by('reason', proxy.totals.rejections));
   page.add('apilb_handshake_replays_total', 'TLS handshakes sent to a rival too.', proxy.totals.replays);

@@ -1,14 +1,16 @@
 /** Wires the folders together. It decides nothing itself. */
+import { hostname } from 'node:os';
 import { serveHttp } from '../admin/http-server.js';
 import type { ProcessTotals, Status, Subject } from '../admin/subject.js';
 import type { Settings } from '../config/schema.js';
 import type { Source } from '../discovery/source.js';
 import { connectionsWithin, fileLimit } from '../host/file-limit.js';
 import type { OnChangeHook } from '../host/on-change.js';
-import { reachableAt, reaches } from '../host/own-address.js';
+import { isOnNetwork, reachableAt, reaches } from '../host/own-address.js';
 import { MAX_SOURCES, type SavedState } from '../host/state-format.js';
 import { Pool } from '../pool/pool.js';
 import { statusOf } from '../pool/status.js';
+import type { PoolSettings } from '../pool/surroundings.js';
 import type { PoolEvent, Prober } from '../pool/types.js';
 import { loadRelay } from '../proxy/load-relay.js';
 import { Proxy } from '../proxy/proxy.js';
@@ -16,6 +18,7 @@ import type { Relay } from '../proxy/relay.js';
 import { formatAddress, type Address } from '../values/address.js';
 import { InputError, messageOf } from '../values/errors.js';
 import type { Log } from '../values/log.js';
+import { ownClients } from '../values/own-clients.js';
 import { VERSION } from '../values/version.js';
 import { Credentials } from './credentials.js';
 import { Endpoint, type EndpointPlan } from './endpoint.js';
@@ -35,6 +38,10 @@ export interface Wiring {
   readonly totals: ProcessTotals;
   readonly ownSources: readonly Source[];
   readonly inheritedSockets: readonly number[];
+}
+
+function forPool(settings: Settings): PoolSettings {
+  return { ...settings, nodeName: settings.nodeName ?? hostname() };
 }
 
 export class WiredBalancer implements Subject {
@@ -85,13 +92,15 @@ export class WiredBalancer implements Subject {
     const { log, totals } = wiring;
     this.totals = totals;
     this.prober = new TimedProber(totals.probeDuration);
-    this.pool = new Pool(settings, {
+    this.pool = new Pool(forPool(settings), {
       now: () => performance.now(),
       wallNow: () => Date.now(),
       random: Math.random,
       wakeAt: (time) => this.wakeAt(time),
       prober: this.prober,
       isOwnListener: (target) => this.listeners.addresses.some((own) => reaches(target, own)),
+      isOnNetwork,
+      isOwnClient: (client) => ownClients.has(client),
       emit: (event) => this.emit(event),
       stateChanged: () => this.saveState(),
     });
@@ -106,10 +115,10 @@ export class WiredBalancer implements Subject {
   }
 
   status(): Status {
-    const { ready, sources, backends } = statusOf(this.pool);
+    const { ready, ...rest } = statusOf(this.pool);
     const listeners = this.listeners.addresses.map(formatAddress);
     const relay = this.relay.name;
-    return { version: VERSION, pid: process.pid, ready, relay, listeners, sources, backends };
+    return { version: VERSION, pid: process.pid, ready, relay, listeners, ...rest };
   }
 
   subscribe(listener: (event: PoolEvent) => void): () => void {
@@ -180,7 +189,7 @@ export class WiredBalancer implements Subject {
     this.proxy.maxConnections = settings.maxConnections ?? connectionsWithin(this.fileLimit);
     const movedState = this.state.useDirectory(settings.stateDir);
     if (saved) this.runner.remembered = new Map(Object.entries(saved.remembered));
-    this.pool.configure(settings, plans, saved);
+    this.pool.configure(forPool(settings), plans, saved);
     if (!keepsHook) this.tellHook();
     await Promise.all([
       this.runner.apply(plans),

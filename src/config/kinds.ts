@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { isIpAddress, parseAddress, type Address } from '../values/address.js';
 import { formatDuration, parseDuration } from '../values/duration.js';
 import { InputError } from '../values/errors.js';
+import { parsePreference } from '../values/preference.js';
 import { quote } from '../values/text.js';
 
 export interface Kind<T> {
@@ -50,6 +51,8 @@ export const dnsServer: Kind<string> = {
   read: (text) =>
     isIpAddress(parseAddress(text, 1)) ? text : refuse(text, 'is a name; give an IP address'),
 };
+
+export const preference: Kind<string> = { placeholder: 'WHERE', read: parsePreference };
 
 export function duration(minMs: number, maxMs: number): Kind<number> {
   return {

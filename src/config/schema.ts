@@ -59,6 +59,11 @@ export const SCHEMA = {
   policyConfigmap: optional(kinds.matching('NAMESPACE/NAME', /^[a-z0-9-]{1,63}\/[a-z0-9][a-z0-9.-]{0,252}$/, 'kube-system/apilb'), 'the fleet-wide policy'),
   onChange: optional(kinds.program, 'run when a member joins or leaves'),
 
+  balance: one(kinds.choice('spread', 'home'), 'spread', 'spread takes the server with the fewest connections; home gives each node a server of its own'),
+  nodeName: optional(kinds.matching('NAME', /^[\w.-]{1,253}$/, 'worker-1'), 'what --balance home hashes; the host name unless given'),
+  prefer: list(kinds.preference, 'servers to use first, in order: local, subnet, near, zone:NAME or a CIDR'),
+  returnAfter: one(kinds.durationOrOff(100, DAY_MS), '2m', 'a connection goes back to where it belongs after one to five times this, or off'),
+
   health: one(kinds.choice('readyz', 'tcp', 'none'), 'readyz', 'how backends are probed'),
   healthInterval: one(kinds.duration(10, DAY_MS), '10s', 'between probes when nothing is suspected'),
   stallTimeout: one(kinds.duration(50, 60 * MINUTE_MS), '2s', 'silence after which a backend is down'),

@@ -1,4 +1,5 @@
-import { networkInterfaces } from 'node:os';
+import { BlockList } from 'node:net';
+import { networkInterfaces, type NetworkInterfaceInfo } from 'node:os';
 import { canonicalIp, type Address } from '../values/address.js';
 
 const isWildcard = (host: string): boolean => host === '0.0.0.0' || host === '::';
@@ -15,13 +16,27 @@ export function reaches(target: Address, listener: Address): boolean {
   if (!isWildcard(listener.host)) return host === listener.host;
   // `::` takes IPv4 too, but `0.0.0.0` takes no IPv6.
   if (listener.host === '0.0.0.0' && host.includes(':')) return false;
-  return host.startsWith('127.') || host === '::1' || interfaceAddresses().includes(host);
+  return host.startsWith('127.') || host === '::1' || isOnNetwork(host, 'local');
 }
 
-function interfaceAddresses(): (string | undefined)[] {
+/** `network` is a CIDR, `local` for this machine's addresses, or `subnet` for its networks. */
+export function isOnNetwork(host: string, network: string): boolean {
+  if (network === 'local') return interfaces().some(({ address }) => canonicalIp(address) === host);
+  const cidrs = network === 'subnet' ? interfaces().flatMap(({ cidr }) => cidr ?? []) : [network];
+  const networks = new BlockList();
+  for (const [address = '', bits] of cidrs.map((cidr) => cidr.split('/'))) {
+    networks.addSubnet(address, Number(bits), familyOf(address));
+  }
+  return networks.check(host.replace(/%.*/, ''), familyOf(host));
+}
+
+function familyOf(host: string): 'ipv4' | 'ipv6' {
+  return host.includes(':') ? 'ipv6' : 'ipv4';
+}
+
+function interfaces(): NetworkInterfaceInfo[] {
   try {
-    const interfaces = Object.values(networkInterfaces());
-    return interfaces.flatMap((list = []) => list.map(({ address }) => canonicalIp(address)));
+    return Object.values(networkInterfaces()).flatMap((list = []) => list);
   } catch {
     // A sandbox may forbid the netlink socket that this needs.
     return [];

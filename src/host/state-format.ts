@@ -1,6 +1,7 @@
 /** The state file's format. Every later release must open what this one writes. */
 import type { Member, Policy, PoolState } from '../pool/types.js';
 import { formatAddress, isIpAddress, parseAddress } from '../values/address.js';
+import { parsePreference } from '../values/preference.js';
 
 const VERSION = 1;
 // Four times what one source may list.
@@ -14,6 +15,7 @@ const TIMING_KEYS = [
   'connectTimeout',
   'drainTimeout',
   'maxConnectionAge',
+  'returnAfter',
 ];
 
 export interface SavedState extends PoolState {
@@ -86,7 +88,8 @@ function address(value: unknown): string {
 function member(value: unknown): Member {
   const fields = record(value);
   const name = fields.name === undefined ? {} : { name: string(fields.name) };
-  return { address: address(fields.address), ...name };
+  const zone = fields.zone === undefined ? {} : { zone: string(fields.zone) };
+  return { address: address(fields.address), ...name, ...zone };
 }
 
 function policy(value: unknown): Policy {
@@ -94,9 +97,17 @@ function policy(value: unknown): Policy {
   const timings = Object.entries(record(fields.timings))
     .filter(([key]) => TIMING_KEYS.includes(key))
     .map(([key, ms]): [string, number] => {
-      const mayBeZero = key === 'drainTimeout' || key === 'maxConnectionAge';
+      const mayBeZero = ['drainTimeout', 'maxConnectionAge', 'returnAfter'].includes(key);
       const isTime = typeof ms === 'number' && (ms >= 10 || (ms === 0 && mayBeZero));
       return [key, isTime && ms <= MAX_TIMING_MS ? ms : expected('milliseconds')];
     });
-  return { drain: list(fields.drain, address), timings: Object.fromEntries(timings) };
+  const { drainNames, balance, prefer, revision } = fields;
+  return {
+    drain: list(fields.drain, address),
+    timings: Object.fromEntries(timings),
+    ...(drainNames !== undefined && { drainNames: list(drainNames, string) }),
+    ...((balance === 'home' || balance === 'spread') && { balance }),
+    ...(prefer !== undefined && { prefer: list(prefer, (term) => parsePreference(string(term))) }),
+    ...(revision !== undefined && { revision: string(revision) }),
+  };
 }

@@ -1,5 +1,11 @@
 import { formatDuration } from '../values/duration.js';
-import type { PoolChange } from './types.js';
+import type { MoveReason, PoolChange } from './types.js';
+
+const MOVES: Readonly<Record<MoveReason, string>> = {
+  drain: 'its server is drained',
+  age: 'it has reached --max-connection-age',
+  return: 'it returns to where it belongs',
+};
 
 /** One sentence for a change, as the log and `apilb watch` say it. */
 export function describe(change: PoolChange): string {
@@ -22,10 +28,16 @@ export function describe(change: PoolChange): string {
       const count = change.connections === 1 ? '1 connection' : `${change.connections} connections`;
       return `cut ${count} to ${change.address}: ${change.reason}`;
     }
+    case 'move': {
+      const to = change.to === null || change.to === change.address ? '' : ` to ${change.to}`;
+      return `moved ${change.client || 'a client'} from ${change.address}${to}: ${MOVES[change.reason]}`;
+    }
     case 'policy': {
-      const { drain, timings } = change.policy;
+      const { drain, drainNames = [], timings, balance, prefer } = change.policy;
       const terms = [
-        ...drain.map((address) => `drain ${address}`),
+        ...[...drain, ...drainNames].map((backend) => `drain ${backend}`),
+        ...(balance ? [`balance ${balance}`] : []),
+        ...(prefer ? [`prefer ${prefer.join(' ') || 'nothing'}`] : []),
         ...Object.entries(timings).map(([key, ms]) => `${key} ${formatDuration(ms)}`),
       ];
       return `the policy is now: ${terms.join(', ') || 'empty, so local settings apply'}`;

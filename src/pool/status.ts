@@ -1,10 +1,14 @@
 import type { Pool } from './pool.js';
-import type { BackendStatus, SourceStatus } from './types.js';
+import type { BackendStatus, Ending, SourceStatus } from './types.js';
 
 export interface PoolStatus {
   readonly ready: boolean;
   readonly sources: readonly SourceStatus[];
   readonly backends: readonly BackendStatus[];
+  /** Under `--balance home`, the member that this node uses while it is well. */
+  readonly home: string | null;
+  readonly lastEnding: Ending | null;
+  readonly policyRevision: string | null;
 }
 
 const ORDER = ['member', 'draining', 'fallback', 'former'];
@@ -31,6 +35,11 @@ export function statusOf(pool: Pool): PoolStatus {
       reason: backend.reason,
       since: new Date(backend.since).toISOString(),
       connections: backend.connections.size,
+      clients: pool.clientsOn(backend),
+      preference: pool.settings.prefer[pool.preferences.tierOf(backend)] ?? null,
     })),
+    home: pool.home?.address ?? null,
+    lastEnding: pool.lastEnding,
+    policyRevision: pool.policy.revision ?? null,
   };
 }

@@ -1,6 +1,6 @@
 import type { Address } from '../values/address.js';
 import type { Random } from '../values/backoff.js';
-import type { HealthMode, PoolEvent, Prober, Timings } from './types.js';
+import type { Balance, HealthMode, PoolEvent, Prober, Timings } from './types.js';
 
 /** All that the pool knows of the world, so that a simulation can stand in for it. */
 export interface Surroundings {
@@ -13,6 +13,10 @@ export interface Surroundings {
   wakeAt(time: number): void;
   readonly prober: Prober;
   readonly isOwnListener: (address: Address) => boolean;
+  /** `network` is a CIDR, `local` for this machine's addresses, or `subnet` for its networks. */
+  readonly isOnNetwork: (host: string, network: string) => boolean;
+  /** Whether a client's `ip:port` is that of apilb's own discovery. */
+  readonly isOwnClient: (client: string) => boolean;
   emit(event: PoolEvent): void;
   /** `state()` has something new to save. */
   stateChanged(): void;
@@ -20,6 +24,9 @@ export interface Surroundings {
 
 export interface PoolSettings extends Timings {
   readonly health: HealthMode;
+  readonly balance: Balance;
+  readonly nodeName: string;
+  readonly prefer: readonly string[];
   readonly requestProbes: boolean;
   readonly apiserverPort: number;
 }

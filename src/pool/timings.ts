@@ -132,6 +132,12 @@ export const REPLAY_REFILL_MS = 5000;
 export const LULL_MS = 60_000;
 /** A client whose connection was dead goes elsewhere for this long: the fault may be in the path. */
 export const SHUN_MS = 30_000;
+/** This machine's addresses and the servers' round trips are looked at this often. */
+export const PREFERENCE_REVIEW_MS = 30_000;
+/** Round trips that differ by less than this are all near. */
+export const NEAR_MARGIN_MS = 0.5;
+/** Under `home`, a server that this node has no use for is probed so many times less often. */
+export const UNUSED_INTERVAL_FACTOR = 3;
 
 // Moves
 
@@ -143,6 +149,10 @@ export const QUIET_WAIT_MS = 10_000;
 export const BUSY_POLL_MS = 1000;
 /** The server's own limit on a request. Bytes that are unanswered for longer await nothing. */
 export const REQUEST_LIMIT_MS = 60_000;
+/** A connection that is younger is not returned: its client is still opening its watches. */
+export const YOUNG_MS = 10_000;
+/** client-go lists again after a watch that has lasted less than a second. */
+export const NEW_WATCH_MS = 1100;
 /** How long a member must stay ready before clients are brought back from a last resort. */
 export const MEMBER_STAYED_MS = 5000;
 

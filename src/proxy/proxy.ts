@@ -1,4 +1,4 @@
-import { isQuiet } from '../pool/endings/move.js';
+import { isQuiet } from '../pool/endings/quiet.js';
 import type { Pool } from '../pool/pool.js';
 import { ProxyTotals, type RejectionReason } from '../pool/totals.js';
 import type { Log } from '../values/log.js';

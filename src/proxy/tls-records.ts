@@ -1,3 +1,4 @@
+import type { Protocol } from '../pool/types.js';
 import { OPENING_LIMIT_BYTES } from './relay.js';
 
 const HEADER_BYTES = 5;
@@ -30,8 +31,8 @@ export function classifyOpening(bytes: Uint8Array): 'handshake' | 'partial' | 'o
 const SESSION_ID_AT = HEADER_BYTES + 4 + 2 + 32;
 const ALPN_EXTENSION = 16;
 
-/** Whether a ClientHello offers HTTP/2. One that is cut short or spans records offers nothing. */
-export function offersHttp2(hello: Uint8Array): boolean {
+/** What a ClientHello offers by ALPN. One that is cut short or spans records offers nothing. */
+export function protocolOf(hello: Uint8Array): Protocol {
   const byte = (at: number): number => hello[at] ?? 0;
   const word = (at: number): number => byte(at) * 256 + byte(at + 1);
   const ciphersAt = SESSION_ID_AT + 1 + byte(SESSION_ID_AT);
@@ -42,7 +43,7 @@ export function offersHttp2(hello: Uint8Array): boolean {
   const namesEnd = Math.min(end, at + 4 + word(at + 2));
   for (let name = at + 6; name < namesEnd; name += 1 + byte(name)) {
     if (byte(name) === 2 && String.fromCharCode(byte(name + 1), byte(name + 2)) === 'h2')
-      return true;
+      return 'http2';
   }
-  return false;
+  return at < end ? 'http1' : 'exec';
 }

@@ -21,6 +21,8 @@ export function tlsOptions(identity: ApiCredentials): AgentOptions {
   return {
     secureContext: contextFor(identity),
     rejectUnauthorized: ca !== undefined,
+    // The pool takes a hello that offers nothing for an exec stream.
+    ALPNProtocols: ['http/1.1'],
     // The next connection may reach another server, and a resumed session shows no certificate.
     maxCachedSessions: 0,
     // TLS has no way to ask for an IP address by name, but a certificate can list one.

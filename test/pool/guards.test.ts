@@ -1,6 +1,6 @@
 /** Close calls: in each, one guard alone stands between a connection and a needless end. */
 import { describe, expect, it } from 'vitest';
-import { isQuiet } from '../../src/pool/endings/move.js';
+import { isQuiet } from '../../src/pool/endings/quiet.js';
 import { worstRivalRank } from '../../src/pool/placement/rivals.js';
 import { RANK } from '../../src/pool/placement/selection.js';
 import { atNextProbe, ETCD, FORBIDDEN, idle, scene, SEEDS } from '../simulation/scene.js';

@@ -6,6 +6,7 @@ import type { Link, LinkHandler, Slot } from '../../src/proxy/relay.js';
 import { classifyOpening } from '../../src/proxy/tls-records.js';
 import type { Address } from '../../src/values/address.js';
 import { SILENT_LOG } from '../../src/values/log.js';
+import { DEFAULTS } from '../simulation/node.js';
 
 const HELLO = Buffer.of(22, 3, 1, 0, 3, 1, 2, 3);
 const REQUEST = Buffer.from('DELETE /pod');
@@ -99,6 +100,10 @@ class FakeLink implements Link {
     return { sent, unanswered: sent, received: 0, ...still };
   }
 
+  client() {
+    return '127.0.0.1:50000';
+  }
+
   close() {
     this.state = 'closed';
   }
@@ -117,6 +122,7 @@ class FakeLink implements Link {
 /** Backends on ports from 1 up, which nothing really dials. With no count, the source is syncing. */
 function setUp(count?: number) {
   const settings = {
+    ...DEFAULTS,
     ...{ health: 'none' as const, apiserverPort: 6443, healthInterval: 10_000, stallTimeout: 2000 },
     ...{ connectTimeout: 5000, drainTimeout: 0, maxConnectionAge: 0 },
   };

@@ -1,3 +1,4 @@
+import { isOnNetwork } from '../../src/host/own-address.js';
 import { Pool, type SourceName } from '../../src/pool/pool.js';
 import type { PoolSettings } from '../../src/pool/surroundings.js';
 import { ProxyTotals } from '../../src/pool/totals.js';
@@ -11,6 +12,10 @@ import type { Timeline } from './timeline.js';
 
 export const DEFAULTS: PoolSettings = {
   health: 'readyz',
+  balance: 'spread',
+  nodeName: 'node',
+  prefer: [],
+  returnAfter: 120_000,
   requestProbes: true,
   apiserverPort: 6443,
   healthInterval: 10_000,
@@ -117,6 +122,8 @@ export class SimulatedNode {
       random: timeline.random,
       prober: this.prober,
       isOwnListener: ({ port }) => port === 6445,
+      isOnNetwork,
+      isOwnClient: () => false,
       emit: (event) => this.onEvent(event),
       stateChanged: () => timeline.after(0, () => ((this.saved = pool.state()), this.saves++)),
       wakeAt: (time) => {

@@ -2,11 +2,12 @@
 import type { Member, Policy } from '../../pool/types.js';
 import { parseAddress, type Address } from '../../values/address.js';
 import { messageOf } from '../../values/errors.js';
+import { printable } from '../../values/text.js';
 import type { NameOptions } from '../names/look-up.js';
 import { followPolledList } from '../polled-list.js';
 import type { Source, SourceContext } from '../source.js';
 import type { ApiAccess, Resource } from './client.js';
-import { at } from './json.js';
+import { at, textAt } from './json.js';
 import type { Kubeconfig } from './kubeconfig.js';
 import { listAndWatch } from './list-watch.js';
 import {
@@ -21,6 +22,7 @@ import { poll } from './poll.js';
 
 const ENDPOINTS_POLL_MS = 10_000; // as often as the servers reconcile the object
 const KUBECONFIG_POLL_MS = 2000;
+const MAX_REVISION_LENGTH = 64;
 
 export type KubernetesKind = 'endpointslices' | 'endpoints' | 'nodes';
 
@@ -90,7 +92,9 @@ export function policySource(options: PolicyOptions): Source {
   };
   const summarize = (configMap: unknown): Policy | string => {
     try {
-      return parsePolicy(at(configMap, 'data'), apiserverPort);
+      const revision = textAt(configMap, 'metadata', 'resourceVersion');
+      const policy = parsePolicy(at(configMap, 'data'), apiserverPort);
+      return { ...policy, ...(revision && { revision: printable(revision, MAX_REVISION_LENGTH) }) };
     } catch (error) {
       return `ConfigMap ${namespace}/${name} is invalid, so the last good policy stays: ${messageOf(error)}`;
     }

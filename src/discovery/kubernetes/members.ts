@@ -20,7 +20,7 @@ export function sliceMembers(slice: unknown, options: MemberOptions): Member[] {
     .filter((endpoint) => at(endpoint, 'conditions', 'terminating') !== true)
     .flatMap((endpoint) =>
       usableIps(listAt(endpoint, 'addresses'), options).map((host) =>
-        member(host, port, textAt(endpoint, 'nodeName')),
+        member(host, port, textAt(endpoint, 'nodeName'), textAt(endpoint, 'zone')),
       ),
     );
 }
@@ -41,10 +41,11 @@ export function nodeMembers(node: unknown, options: MemberOptions): Member[] {
   const listed = listAt(node, 'status', 'addresses')
     .filter((entry) => at(entry, 'type') === NODE_ADDRESS_TYPES[options.nodeAddress])
     .map((entry) => at(entry, 'address'));
+  const zone = textAt(node, 'metadata', 'labels', 'topology.kubernetes.io/zone');
   const ips = usableIps(listed, options);
   return (['ipv4', 'ipv6'] as const)
     .flatMap((family) => ips.find((ip) => inFamily(ip, family)) ?? [])
-    .map((host) => member(host, options.apiserverPort, textAt(node, 'metadata', 'name')));
+    .map((host) => member(host, options.apiserverPort, textAt(node, 'metadata', 'name'), zone));
 }
 
 function httpsPort(holder: unknown, { apiserverPort }: MemberOptions): number {
@@ -60,6 +61,6 @@ function usableIps(values: readonly unknown[], { family }: MemberOptions): strin
     .filter((ip) => inFamily(ip, family));
 }
 
-function member(host: string, port: number, name: string | undefined): Member {
-  return { address: formatAddress({ host, port }), name };
+function member(host: string, port: number, name?: string, zone?: string): Member {
+  return { address: formatAddress({ host, port }), name, zone };
 }

@@ -55,8 +55,9 @@ export class Cuts {
 
     this.states.set(backend, { name: 'cutting' });
     const reason = `${backend.reason}, and ${better.map(({ address }) => address).join(', ')} answered`;
-    for (const connection of broken) backend.cut(connection, proof.CUT_REASONS[grounds.kind], now);
-    turn.emit({ type: 'cut', address: backend.address, connections: broken.length, reason });
+    const cause = proof.CUT_REASONS[grounds.kind];
+    for (const connection of broken) backend.cut(connection, cause, now);
+    turn.emit({ type: 'cut', address: backend.address, connections: broken.length, cause, reason });
     return nextBrokenAt;
   }
 

@@ -70,7 +70,7 @@ function judgeByRetry(connection: Connection, turn: Turn): number {
   const { now, settings } = turn;
   const { evidence } = connection.backend;
   const wait = connection.wait();
-  if (settings.health !== 'readyz' || !settings.requestProbes || !connection.offersHttp2)
+  if (settings.health !== 'readyz' || !settings.requestProbes || connection.protocol !== 'http2')
     return Infinity;
   if (wait?.retriedAt === undefined) return Infinity;
   const deadAt = Math.max(wait.retriedAt + evidence.stallMs(turn), wait.since + GIVEN_UP_MS);
@@ -92,6 +92,6 @@ function cut(connection: Connection, why: string, turn: Turn): number {
   const { backend } = connection;
   backend.cut(connection, 'dead', turn.now);
   const reason = `the connection is dead: ${why}, and a new one works`;
-  turn.emit({ type: 'cut', address: backend.address, connections: 1, reason });
+  turn.emit({ type: 'cut', address: backend.address, connections: 1, cause: 'dead', reason });
   return Infinity;
 }

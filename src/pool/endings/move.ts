@@ -1,19 +1,26 @@
 /** Ends connections that work, but are in the wrong place or too old. There is never a hurry. */
 import { jittered } from '../../values/backoff.js';
-import type { Activity } from '../activity.js';
 import type { Backend, Connection } from '../backend.js';
-import { isChatter } from '../health/flow.js';
+import type { Preferences } from '../placement/preferences.js';
+import { isShownQuick, returnsAt } from '../placement/returning.js';
 import * as timings from '../timings.js';
 import type { Turn } from '../turn.js';
-import type { Membership } from '../types.js';
+import type { Membership, MoveReason } from '../types.js';
+import { isQuiet, mayAwaitAnswer } from './quiet.js';
 
-/** A connection that has none of these is `staying`. */
+/** A connection that has none of these is `staying`, until it comes of age. */
 type State =
   | { readonly name: 'draining'; readonly at: number }
   /** `--drain-timeout 0`, which waits for nothing. */
   | { readonly name: 'ousted' }
-  /** It is due, and waits for a quiet moment. */
-  | { readonly name: 'leaving'; readonly reason: 'drain' | 'age'; readonly since: number };
+  /** A server that this node prefers is ready. */
+  | { readonly name: 'misplaced'; readonly since: number };
+
+interface Due {
+  readonly reason: MoveReason;
+  readonly at: number;
+  readonly target?: Backend;
+}
 
 export class Moves {
   private readonly states = new WeakMap<Connection, State>();
@@ -23,22 +30,29 @@ export class Moves {
   private memberReadySince = Infinity;
   private age = { limitMs: 0, setAt: -Infinity };
 
+  constructor(
+    private readonly preferences: Preferences,
+    /** Where a new connection would go. */
+    private readonly nextPick: () => Backend | undefined,
+  ) {}
+
   /** Returns when it needs a turn for this new connection. */
   attached(connection: Connection): number {
     const { backend, openedAt } = connection;
-    const dueAt = backend.membership === 'member' ? this.agedAt(connection) : openedAt;
+    const belongs = backend.membership === 'member' && !this.betterThan(backend);
+    const dueAt = belongs ? this.agedAt(connection) : openedAt;
     if (dueAt < (this.lookAt.get(backend) ?? -Infinity)) this.lookAt.set(backend, dueAt);
     return dueAt;
   }
 
-  healthChanged(backend: Backend): void {
-    this.lookAt.delete(backend);
+  /** Health, preferences or settings have changed, so any connection may be due. */
+  outdated(): void {
+    this.lookAt = new WeakMap();
   }
 
   membershipChanged(backend: Backend, was: Membership, mayGiveWay: boolean, turn: Turn): void {
     const { drainTimeout } = turn.settings;
     const { membership } = backend;
-    this.lookAt.delete(backend);
     for (const connection of backend.connections) {
       if (membership === 'member') this.states.delete(connection);
       else if (was !== 'member' && membership !== 'draining') continue;
@@ -49,11 +63,16 @@ export class Moves {
 
   /** Returns when it next needs to look. */
   advance(backends: readonly Backend[], turn: Turn): number {
-    this.noteChanges(backends, turn);
+    const { now, settings } = turn;
+    const memberIsReady = backends.some((backend) => backend.isReadyMember);
+    this.memberReadySince = memberIsReady ? Math.min(this.memberReadySince, now) : Infinity;
+    if (settings.maxConnectionAge !== this.age.limitMs) {
+      this.age = { limitMs: settings.maxConnectionAge, setAt: now };
+    }
     let deadline = Infinity;
     for (const backend of backends) {
-      let lookAt = this.lookAt.get(backend) ?? turn.now;
-      if (lookAt <= turn.now) {
+      let lookAt = this.lookAt.get(backend) ?? now;
+      if (lookAt <= now) {
         lookAt = Infinity;
         for (const one of backend.connections) lookAt = Math.min(lookAt, this.review(one, turn));
         this.lookAt.set(backend, lookAt);
@@ -63,16 +82,62 @@ export class Moves {
     return deadline;
   }
 
-  private noteChanges(backends: readonly Backend[], { now, settings }: Turn): void {
-    const memberIsReady = backends.some((backend) => backend.isReadyMember);
-    if (memberIsReady !== Number.isFinite(this.memberReadySince)) {
-      this.memberReadySince = memberIsReady ? now : Infinity;
-      this.lookAt = new WeakMap();
+  /** Returns when to look at the connection again. */
+  private review(connection: Connection, turn: Turn): number {
+    if (this.states.get(connection)?.name === 'ousted') {
+      return this.move(connection, 'drain', 'close', turn);
     }
-    if (settings.maxConnectionAge !== this.age.limitMs) {
-      this.age = { limitMs: settings.maxConnectionAge, setAt: now };
-      this.lookAt = new WeakMap();
+    // A server that is shutting down moves its clients with GOAWAY, which loses nothing.
+    if (this.memberReadySince === Infinity || connection.backend.health === 'shutting-down') {
+      return Infinity;
     }
+    const aged: Due = { reason: 'age', at: this.agedAt(connection) };
+    const placed =
+      connection.backend.membership === 'member'
+        ? this.returnOf(connection, turn)
+        : this.drainOf(connection, turn);
+    if (placed.at <= turn.now) return this.leave(connection, placed, turn);
+    return Math.min(placed.at, aged.at <= turn.now ? this.leave(connection, aged, turn) : aged.at);
+  }
+
+  private drainOf(connection: Connection, turn: Turn): Due {
+    const state = this.states.get(connection);
+    if (state?.name === 'draining') {
+      return { reason: 'drain', at: Math.max(state.at, this.memberReadySince) };
+    }
+    // It came here as a last resort.
+    const stayedAt = this.memberReadySince + timings.MEMBER_STAYED_MS;
+    return {
+      reason: 'drain',
+      at: turn.now < stayedAt ? stayedAt : this.drainFrom(connection, turn),
+    };
+  }
+
+  private drainFrom(connection: Connection, { now, settings, random }: Turn): number {
+    const at = now + jittered(settings.drainTimeout, random);
+    this.states.set(connection, { name: 'draining', at });
+    return at;
+  }
+
+  private returnOf(connection: Connection, turn: Turn): Due {
+    const target = this.betterThan(connection.backend);
+    if (!target) {
+      this.states.delete(connection);
+      return { reason: 'return', at: Infinity };
+    }
+    const state = this.states.get(connection);
+    const since = state?.name === 'misplaced' ? state.since : turn.now;
+    this.states.set(connection, { name: 'misplaced', since });
+    return { reason: 'return', at: returnsAt(connection, since, target, turn), target };
+  }
+
+  private betterThan(backend: Backend): Backend | undefined {
+    const best = this.preferences.first((one) => one.health === 'ready');
+    const isBetter = best && this.preferences.compare(best, backend) < 0;
+    // A new connection would pass over a server that hides its readiness for one that shows it.
+    return isBetter && (!best.evidence.hidesReadiness || backend.evidence.hidesReadiness)
+      ? best
+      : undefined;
   }
 
   /** Give or take a fifth. Those that were too old when the limit was set go over one whole age. */
@@ -83,74 +148,39 @@ export class Moves {
     return agedAt >= setAt ? agedAt : setAt + limitMs * lot;
   }
 
-  private drainFrom(connection: Connection, { now, settings, random }: Turn): void {
-    const at = now + jittered(settings.drainTimeout, random);
-    this.states.set(connection, { name: 'draining', at });
-  }
-
-  /** Returns when to look at the connection again. */
-  private review(connection: Connection, turn: Turn): number {
-    const { backend } = connection;
+  /** Moves a connection that is due, at a quiet moment. Returns when to try again. */
+  private leave(connection: Connection, { reason, at, target }: Due, turn: Turn): number {
     const { now } = turn;
-    const state = this.states.get(connection);
-    if (state?.name === 'ousted') {
-      backend.move(connection, 'drain', 'close');
-      return Infinity;
+    const activity = connection.activity();
+    const isPatient = now < at + timings.QUIET_WAIT_MS;
+    // A watch that is closed in its first second makes its client list everything again.
+    const isTooSoon = target && isPatient && activity.sinceAskedMs < timings.NEW_WATCH_MS;
+    if (isQuiet(activity) && !isTooSoon) {
+      if (!target || isShownQuick(target, turn))
+        return this.move(connection, reason, 'close', turn);
+      target.evidence.timeRequestSince(now - timings.PROOF_FRESH_MS, now);
+      return now + timings.QUIET_POLL_MS;
     }
-    // A server that is shutting down moves its clients with GOAWAY, which loses nothing.
-    if (this.memberReadySince === Infinity || backend.health === 'shutting-down') {
-      if (state?.name !== 'leaving') return Infinity;
-      if (state.reason === 'age') this.states.delete(connection);
-      else this.states.set(connection, { name: 'draining', at: now });
-      return Infinity;
+    if (isPatient) return now + timings.QUIET_POLL_MS;
+    // Evening out a fleet is not worth a broken stream.
+    if (reason !== 'drain') return now + jittered(timings.BUSY_POLL_MS, turn.random);
+    if (mayAwaitAnswer(activity) && now < at + timings.REQUEST_LIMIT_MS) {
+      return now + timings.QUIET_POLL_MS;
     }
-    if (state?.name === 'leaving' && state.reason === 'drain') return leave(connection, state, now);
-    if (backend.membership !== 'member' && state?.name !== 'draining') {
-      const stayedAt = this.memberReadySince + timings.MEMBER_STAYED_MS;
-      if (now < stayedAt) return stayedAt;
-      this.drainFrom(connection, turn);
-      return this.review(connection, turn);
-    }
-    const drainAt = state?.name === 'draining' ? state.at : Infinity;
-    const dueAt = Math.min(drainAt, this.agedAt(connection));
-    if (now < dueAt) return dueAt;
-    const reason = now >= drainAt ? 'drain' : 'age';
-    const since = state?.name === 'leaving' ? state.since : now;
-    // A drain that is still to come is not forgotten for an age that has come first.
-    if (reason === 'drain' || state?.name !== 'draining') {
-      this.states.set(connection, { name: 'leaving', reason, since });
-    }
-    return leave(connection, { reason, since }, now);
+    return this.move(connection, reason, 'reset', turn);
   }
-}
 
-/** Returns when to try again. */
-function leave(
-  connection: Connection,
-  { reason, since }: { reason: 'drain' | 'age'; since: number },
-  now: number,
-): number {
-  const activity = connection.activity();
-  if (isQuiet(activity)) {
-    connection.backend.move(connection, reason, 'close');
+  private move(
+    connection: Connection,
+    reason: MoveReason,
+    how: 'close' | 'reset',
+    turn: Turn,
+  ): number {
+    const { backend } = connection;
+    const client = connection.control.client();
+    backend.move(connection, reason, how);
+    const to = this.nextPick()?.address ?? null;
+    turn.emit({ type: 'move', address: backend.address, to, client, reason });
     return Infinity;
   }
-  if (now < since + timings.QUIET_WAIT_MS) return now + timings.QUIET_POLL_MS;
-  // Evening out a fleet is not worth a broken stream.
-  if (reason === 'age') return now + timings.BUSY_POLL_MS;
-  if (mayAwaitAnswer(activity) && now < since + timings.REQUEST_LIMIT_MS) {
-    return now + timings.QUIET_POLL_MS;
-  }
-  connection.backend.move(connection, reason, 'reset');
-  return Infinity;
-}
-
-function mayAwaitAnswer({ unanswered, sinceSentMs }: Activity): boolean {
-  return !isChatter(unanswered) && sinceSentMs < timings.REQUEST_LIMIT_MS;
-}
-
-/** Whether closing now is unlikely to lose a request. */
-export function isQuiet(activity: Activity): boolean {
-  const stillFor = Math.min(activity.sinceSentMs, activity.sinceReceivedMs);
-  return stillFor >= timings.QUIET_MS && !activity.backlogged && !mayAwaitAnswer(activity);
 }

@@ -1,7 +1,8 @@
 /** What a cut of a server's connections rests on: grounds against it, and proof of a better one. */
-import type { Backend, Connection, CutReason } from '../backend.js';
+import type { Backend, Connection } from '../backend.js';
 import { PROOF_FRESH_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
+import type { CutReason } from '../types.js';
 
 const SLOWER_BY = 3;
 // All the others in a control plane of five. A longer list would only add load.

@@ -1,8 +1,9 @@
-import { MAX_STRETCH_MS, NOISE_MS } from '../timings.js';
+import { MAX_STRETCH_MS, NEAR_MARGIN_MS, NOISE_MS } from '../timings.js';
 
 interface Measured {
   readonly usualMs: number;
   readonly lastMs: number;
+  readonly leastMs: number;
   readonly verdict: 'first' | 'usual' | 'slower';
 }
 
@@ -12,6 +13,11 @@ export class RoundTrip {
 
   get lastMs(): number {
     return this.measured?.lastMs ?? 0;
+  }
+
+  /** The least of the recent times, which is the network's share. Infinity before the first. */
+  get leastMs(): number {
+    return this.measured?.leastMs ?? Infinity;
   }
 
   get isAsFastAsUsual(): boolean {
@@ -25,14 +31,18 @@ export class RoundTrip {
 
   /** The usual time falls quickly and rises slowly, so that one pause does not become the norm. */
   record(ms: number): void {
-    if (!this.measured) return void (this.measured = { usualMs: ms, lastMs: ms, verdict: 'first' });
+    const leastMs = Math.min(ms, Math.max(this.leastMs, NEAR_MARGIN_MS) * 1.25);
+    if (!this.measured) {
+      this.measured = { usualMs: ms, lastMs: ms, leastMs, verdict: 'first' };
+      return;
+    }
     const usual = this.measured.usualMs;
     const usualMs =
       ms < usual
         ? Math.min((usual + ms) / 2, 2 * ms)
         : usual + Math.min(ms - usual, usual + NOISE_MS) / 8;
     const verdict = ms <= 3 * usual + NOISE_MS ? 'usual' : 'slower';
-    this.measured = { usualMs, lastMs: ms, verdict };
+    this.measured = { usualMs, lastMs: ms, leastMs, verdict };
   }
 
   /** Silence that means down. A new connection needs four round trips, in half of this time. */

@@ -28,7 +28,7 @@ export class Streams {
 
 function isStreaming({ connections }: Backend): boolean {
   for (const connection of connections) {
-    if (connection.offersHttp2 && mayHideRequest(connection.activity())) return true;
+    if (connection.protocol === 'http2' && mayHideRequest(connection.activity())) return true;
   }
   return false;
 }

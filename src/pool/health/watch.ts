@@ -1,7 +1,7 @@
 /** Keeps every backend's health current, and announces each change. */
 import type { Backend } from '../backend.js';
 import type { PoolSettings, Surroundings } from '../surroundings.js';
-import { FIRST_PROBE_GAP_MS, PROBE_LIMIT_MS } from '../timings.js';
+import { FIRST_PROBE_GAP_MS, PROBE_LIMIT_MS, UNUSED_INTERVAL_FACTOR } from '../timings.js';
 import type { Turn } from '../turn.js';
 import { Evidence, type Verdict } from './evidence.js';
 import { BlindWarning, HiddenReadinessWarning } from './warnings.js';
@@ -27,7 +27,9 @@ export function isProbed(
 export interface WatchHost {
   /** Runs this at the start of a new turn. */
   takeTurn(news: (turn: Turn) => void): void;
-  healthChanged(backend: Backend): void;
+  healthChanged(): void;
+  /** Whether this node has clients on it, or would send the next one there. */
+  isInUse(backend: Backend): boolean;
 }
 
 export class HealthWatch {
@@ -46,7 +48,8 @@ export class HealthWatch {
       this.world.prober.probe(backend.address, probe.kind, (result) =>
         this.host.takeTurn((turn) => {
           const hasClients = backend.connections.size > 0;
-          const intervalMs = turn.settings.healthInterval;
+          const factor = this.host.isInUse(backend) ? 1 : UNUSED_INTERVAL_FACTOR;
+          const intervalMs = factor * turn.settings.healthInterval;
           evidence.take(probe, result, turn, { hasClients, intervalMs });
         }),
       ),
@@ -108,7 +111,7 @@ export class HealthWatch {
     const { health, reason } = verdict;
     if (health === backend.health && reason === backend.reason) return;
     backend.announce(verdict, this.world.wallNow());
-    this.host.healthChanged(backend);
+    this.host.healthChanged();
     if (health !== 'unknown')
       turn.emit({ type: 'health', address: backend.address, health, reason });
   }

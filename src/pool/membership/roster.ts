@@ -4,7 +4,8 @@ import type { Backend } from '../backend.js';
 import type { Surroundings } from '../surroundings.js';
 import { FORMER_KEPT_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
-import type { Membership, PoolState } from '../types.js';
+import type { Membership, Policy, PoolState } from '../types.js';
+import { drains, NO_POLICY } from './policy.js';
 import { readMember, type Listed, type SourceRecord } from './sources.js';
 
 const MAX_FORMERS = 16;
@@ -17,11 +18,11 @@ export interface RosterHost {
   forgotten(backend: Backend): void;
 }
 
-/** The one writer of a backend's `name`, `sources`, `listing`, `membership` and `leftAt`. */
+/** The one writer of a backend's `name`, `zone`, `sources`, `listing`, `membership` and `leftAt`. */
 export class Roster {
   private all: readonly Backend[] = [];
   private readonly drained = new Set<string>();
-  private policyDrained: ReadonlySet<string> = new Set();
+  private policy = NO_POLICY;
 
   constructor(
     private readonly world: Surroundings,
@@ -40,8 +41,8 @@ export class Roster {
     for (const address of addresses) this.drained[isDrained ? 'add' : 'delete'](address);
   }
 
-  setPolicyDrained(addresses: readonly string[]): void {
-    this.policyDrained = new Set(addresses);
+  setPolicy(policy: Policy): void {
+    this.policy = policy;
   }
 
   /** Brings the backends into line with what the sources list. Survivors keep their health. */
@@ -56,6 +57,7 @@ export class Roster {
       backend.sources = listers.map(({ name }) => name);
       const names = listers.map(({ members }) => members.get(address)?.name);
       backend.name = names.find((name) => name !== undefined) ?? backend.name;
+      backend.zone = listers.map(({ members }) => members.get(address)?.zone).find(Boolean);
       const isMember = listers.some(({ role }) => role === 'member');
       backend.listing = isMember ? 'member' : listers.length > 0 ? 'fallback' : 'none';
       if (backend.listing === 'none' && was !== 'none') backend.leftAt = turn.now;
@@ -63,7 +65,8 @@ export class Roster {
       if (isMember && was !== 'member') {
         turn.emit({ type: 'join', address, name, sources: backend.sources });
       } else if (!isMember && was === 'member') {
-        leaves.push(() => turn.emit({ type: 'leave', address, name, sources: wasIn }));
+        const left = wasIn.filter((source) => !backend.sources.includes(source));
+        leaves.push(() => turn.emit({ type: 'leave', address, name, sources: left }));
       }
     }
     // Joins come first, so that a reader never sees an empty set that never was.
@@ -131,7 +134,7 @@ export class Roster {
     if (membership === was) return;
     backend.membership = membership;
     const byPolicyAlone =
-      backend.listing !== 'none' && !this.drained.has(address) && this.policyDrained.has(address);
+      backend.listing !== 'none' && !this.drained.has(address) && drains(this.policy, backend);
     this.host.membershipChanged(backend, was, byPolicyAlone, turn);
     // A join and a leave have been told already.
     const joined = was === 'former' && membership === 'member';
@@ -140,17 +143,19 @@ export class Roster {
     turn.emit({ type: 'membership', address, membership, reason: this.reasonFor(backend) });
   }
 
-  private membershipOf({ address, listing, membership, connections }: Backend): Membership {
+  private membershipOf(backend: Backend): Membership {
+    const { address, listing, membership, connections } = backend;
     if (listing !== 'none') {
-      return this.drained.has(address) || this.policyDrained.has(address) ? 'draining' : listing;
+      return this.drained.has(address) || drains(this.policy, backend) ? 'draining' : listing;
     }
     return membership !== 'former' && connections.size > 0 ? 'draining' : 'former';
   }
 
-  private reasonFor({ address, listing, sources }: Backend): string {
+  private reasonFor(backend: Backend): string {
+    const { address, listing, sources } = backend;
     if (listing === 'none') return 'no source lists it';
     if (this.drained.has(address)) return 'an operator drained it';
-    if (this.policyDrained.has(address)) return 'the policy drains it';
+    if (drains(this.policy, backend)) return 'the policy drains it';
     return `listed by ${sources.join(', ')}`;
   }
 }

@@ -28,7 +28,7 @@ export class SourceRecord {
     public since: number,
   ) {}
 
-  /** Takes a new set. Returns whether any address changed. */
+  /** Takes a new set. Returns whether any address or zone changed. */
   replace(
     members: readonly Member[],
     defaultPort: number,
@@ -57,7 +57,9 @@ export class SourceRecord {
     this.warned = warnings;
     const previous = this.members;
     this.members = next;
-    return next.size !== previous.size || [...next.keys()].some((key) => !previous.has(key));
+    const isKnown = ({ address, zone }: Listed): boolean =>
+      previous.has(address) && previous.get(address)?.zone === zone;
+    return next.size !== previous.size || ![...next.values()].every(isKnown);
   }
 
   /** Returns whether that is news. */
@@ -73,16 +75,17 @@ export class SourceRecord {
   }
 
   list(): Member[] {
-    return [...this.members.values()].map(({ address, name }) => ({ address, name }));
+    return [...this.members.values()].map(({ address, name, zone }) => ({ address, name, zone }));
   }
 }
 
-export function readMember({ address, name }: Member, defaultPort: number): Listed {
+export function readMember({ address, name, zone }: Member, defaultPort: number): Listed {
   const endpoint = parseAddress(address, defaultPort);
   if (!isIpAddress(endpoint)) throw new Error(`${quote(address)} is not an IP address`);
   return {
     address: formatAddress(endpoint),
     endpoint,
     name: name === undefined ? undefined : printable(name, MAX_NAME_LENGTH),
+    zone: zone === undefined ? undefined : printable(zone, MAX_NAME_LENGTH),
   };
 }
