@@ -26,5 +26,8 @@
 # curatorCert: /etc/apilb/node.pem
 # curatorKey: /etc/apilb/node-key.pem
 
+## Each node has a server of its own, and returns to it after a fault.
+balance: home
+
 ## For a Prometheus on another machine. It serves only /metrics and /healthz.
 # metrics: 0.0.0.0:9446
