@@ -1,17 +1,14 @@
-import {
-  isScalar,
-  Lexer,
-  parseAllDocuments,
-  Parser,
-  visit,
-  type Document,
-  type ErrorCode,
-} from 'yaml';
-import { InputError } from './errors.js';
+import { Composer, isScalar, Lexer, Parser, visit } from 'yaml';
+import type { CST, Document, ErrorCode } from 'yaml';
+import { InputError, messageOf } from './errors.js';
 
+// The library has no limit on size, and deep nesting can abort the process.
 const MAX_DEPTH = 32; // a kubeconfig has 7
 const MAX_TOKENS = 100_000; // a kubeconfig of 500 clusters has about half
-const MAX_ALIASES = 100;
+const MAX_ALIAS_COPIES = 100;
+// Text from a web page has no-break spaces. In these places YAML would take one for part of a value.
+const MISPLACED_NO_BREAK_SPACE = /^-?\u00a0|:\u00a0|\u00a0#|\n *-?\u00a0/;
+const NO_BREAK_SPACE = 'it has a no-break space (U+00A0), as pasted text may; type a plain space';
 
 // The library's own messages quote the file, which may hold a key.
 const CAUSES: Partial<Record<ErrorCode, string>> = {
@@ -20,6 +17,7 @@ const CAUSES: Partial<Record<ErrorCode, string>> = {
   BAD_DQ_ESCAPE: 'a backslash in double quotes is not an escape; use single quotes',
   BAD_SCALAR_START: 'a value starts with a reserved character; put it in quotes',
   BLOCK_AS_IMPLICIT_KEY: 'check the indentation of the next line, and quote a value with ": "',
+  DUPLICATE_KEY: 'a duplicate key; give it only once',
   MISSING_CHAR: 'a quote, colon, comma, dash or bracket is missing',
   MULTILINE_IMPLICIT_KEY: 'a key needs a colon and a space after it',
   NON_STRING_KEY: 'a key must be plain text',
@@ -28,60 +26,71 @@ const CAUSES: Partial<Record<ErrorCode, string>> = {
 
 type Refuse = (offset: number, why: string) => never;
 
+export interface YamlOptions {
+  /** As client-go reads a kubeconfig: a key may be repeated, and later documents are ignored. */
+  readonly lastKeyWins?: boolean;
+}
+
 /** Reads one YAML or JSON document; an empty one is null. No error quotes the text. */
-export function parseYaml(text: string, path: string): unknown {
+export function parseYaml(
+  written: string,
+  path: string,
+  { lastKeyWins = false }: YamlOptions = {},
+): unknown {
+  // YAML counts a lone CR as a line end, and the library does not.
+  const text = written.replace(/\r(?!\n)/g, '\n');
+  const lineAt = (offset: number): number => text.slice(0, offset).split('\n').length;
   const refuse: Refuse = (offset, why) => {
-    throw new InputError(`${path} line ${text.slice(0, offset).split('\n').length}: ${why}`);
+    throw new InputError(`${path} line ${lineAt(offset)}: ${why}`);
   };
-  checkSize(text, refuse);
-  const documents = parseAllDocuments(text, {
+  const composer = new Composer({
     logLevel: 'error',
     merge: true,
-    prettyErrors: false,
     stringKeys: true,
-    uniqueKeys: false, // the library's check takes quadratic time
+    uniqueKeys: !lastKeyWins,
   });
-  const error = documents.flatMap(({ errors }) => errors)[0];
-  if (error) refuse(error.pos[0], CAUSES[error.code] ?? 'this is not valid YAML or JSON');
-  const [document, second] = documents.filter(
-    ({ contents }) => contents !== null && !(isScalar(contents) && contents.value === null),
-  );
-  if (second) refuse(second.range[0], 'a second document starts here; keep only one');
-  if (!document) return null;
-  checkKeysAndAliases(document, refuse);
+  let found: Document.Parsed | undefined;
+  for (const document of composer.compose(boundedTokens(text, refuse))) {
+    refuseNoBreakSpaces(document, text, refuse);
+    const [error] = document.errors;
+    if (error) {
+      const [offset] = error.pos;
+      if (text[offset] === '\u00a0') refuse(offset, NO_BREAK_SPACE);
+      refuse(offset, CAUSES[error.code] ?? 'this is not valid YAML or JSON');
+    }
+    const { contents, range } = document;
+    if (contents === null || (isScalar(contents) && contents.value === null)) continue;
+    if (found) refuse(range[0], 'a second document starts here; keep only one');
+    found = document;
+    if (lastKeyWins) break;
+  }
   try {
-    return document.toJS({ maxAliasCount: MAX_ALIASES });
-  } catch {
-    throw new InputError(`${path}: its aliases expand too far, or a << merges what is no mapping`);
+    return found ? found.toJS({ maxAliasCount: MAX_ALIAS_COPIES }) : null;
+  } catch (error) {
+    const why = messageOf(error).startsWith('Unresolved alias')
+      ? 'an alias has no anchor; quote a value that starts with *'
+      : 'its aliases expand too far, or a << merges what is no mapping';
+    throw new InputError(`${path}: ${why}`);
   }
 }
 
-function checkSize(text: string, refuse: Refuse): void {
+function* boundedTokens(text: string, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser();
   let tokens = 0;
   for (const token of new Lexer().lex(text)) {
-    Array.from(parser.next(token));
+    yield* parser.next(token);
     if (++tokens > MAX_TOKENS) refuse(parser.offset, `it has over ${MAX_TOKENS} tokens`);
     if (parser.stack.length > MAX_DEPTH) refuse(parser.offset, `it nests over ${MAX_DEPTH} deep`);
   }
+  yield* parser.end();
 }
 
-function checkKeysAndAliases(document: Document, refuse: Refuse): void {
-  let aliases = 0;
+function refuseNoBreakSpaces(document: Document, text: string, refuse: Refuse): void {
   visit(document, {
-    Map(_key, map) {
-      const seen = new Set<unknown>();
-      for (const key of map.items.map((pair) => pair.key).filter(isScalar)) {
-        if (seen.has(key.value)) refuse(key.range?.[0] ?? 0, 'a duplicate key; give it only once');
-        seen.add(key.value);
-      }
-    },
-    Alias(_key, alias, ancestors) {
-      const offset = alias.range?.[0] ?? 0;
-      if (++aliases > MAX_ALIASES) refuse(offset, `it has over ${MAX_ALIASES} aliases`);
-      const target = alias.resolve(document);
-      if (!target) refuse(offset, 'an alias has no anchor; quote a value that starts with *');
-      if (ancestors.includes(target)) refuse(offset, 'an alias contains itself');
+    Scalar(_key, { type, range }) {
+      if (type !== 'PLAIN' || !range) return;
+      const match = MISPLACED_NO_BREAK_SPACE.exec(text.slice(range[0], range[1]));
+      if (match) refuse(range[0] + match.index + match[0].length, NO_BREAK_SPACE);
     },
   });
 }
