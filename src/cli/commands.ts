@@ -11,8 +11,14 @@ export interface Command {
 }
 
 const toggle = (name: string, help: string): Flag => ({ name, placeholder: '', help });
+const option = (name: string, placeholder: string, help: string): Flag => ({
+  name,
+  placeholder,
+  help,
+});
+const JSON_FLAG = toggle('--json', 'print JSON');
 const SETTINGS = [CONFIG_FLAG, ...KEYS.map(settingFlag)];
-const READING = [CONFIG_FLAG, settingFlag('admin'), toggle('--json', 'print JSON')];
+const READING = [CONFIG_FLAG, settingFlag('admin'), JSON_FLAG];
 const CONTROLLING = [CONFIG_FLAG, settingFlag('controlSocket')];
 
 export const COMMANDS: ReadonlyMap<string, Command> = new Map(
@@ -43,19 +49,25 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map(
       flags: [
         ...CONTROLLING,
         toggle('--wait', 'return when it has no connections'),
+        option('--timeout', 'TIME', 'with --wait: exit 1 after this long, and leave it drained'),
         toggle('--force', 'drain it even if it is the last usable backend'),
       ],
       start: async (args) => (await import('./drain.js')).drain(args),
     },
     undrain: {
-      summary: 'put a drained backend back',
+      summary: 'put a drained backend back; exit 1 if it goes on draining',
       operand: 'ADDR',
       flags: CONTROLLING,
       start: async (args) => (await import('./drain.js')).undrain(args),
     },
     check: {
       summary: "try run's settings, credentials, sources and backends, and say what is wrong",
-      flags: [toggle('--config-only', 'stop before anything that needs the network'), ...SETTINGS],
+      flags: [
+        toggle('--config-only', 'stop before anything that needs the network'),
+        option('--policy', 'FILE', 'validate a fleet-wide policy, with no network'),
+        JSON_FLAG,
+        ...SETTINGS,
+      ],
       start: async (args) => (await import('./check.js')).check(args),
     },
   }),

@@ -3,9 +3,11 @@ import type { ControlReply, ControlRequest } from '../admin/control-messages.js'
 import type { Arguments } from '../config/flags.js';
 import type { BackendStatus } from '../pool/types.js';
 import { parseAddress } from '../values/address.js';
+import { formatDuration } from '../values/duration.js';
 import { codeOf, messageOf, OperationError } from '../values/errors.js';
 import { sleep } from '../values/sleep.js';
 import { printable } from '../values/text.js';
+import { timeoutOf } from './flag-values.js';
 import { readAnswer } from './read-answer.js';
 import { readSettings } from './read-settings.js';
 
@@ -15,10 +17,18 @@ const ANSWER_WITHIN_MS = 5000;
 const WAIT_POLL_MS = 200;
 
 export async function drain(args: Arguments): Promise<number> {
+  const timeoutMs = timeoutOf(args, '--wait', args.isOn('--wait')) ?? Infinity;
+  const deadline = performance.now() + timeoutMs;
   const ask = await controlOf(args);
   let backends = report(await ask('drain', args.isOn('--force')));
   if (!args.isOn('--wait')) return 0;
   while (backends.some(({ connections }) => connections > 0)) {
+    if (performance.now() >= deadline) {
+      const open = backends.reduce((sum, { connections }) => sum + connections, 0);
+      throw new OperationError(
+        `open connections after ${formatDuration(timeoutMs)}: ${open}; it stays drained, so wait again or undrain it`,
+      );
+    }
     await sleep(WAIT_POLL_MS);
     backends = await ask('show');
     if (backends.some(({ membership }) => membership === 'member' || membership === 'fallback')) {
@@ -32,10 +42,13 @@ export async function drain(args: Arguments): Promise<number> {
 export async function undrain(args: Arguments): Promise<number> {
   const ask = await controlOf(args);
   const backends = report(await ask('undrain'));
-  if (backends.some(({ membership }) => membership === 'draining')) {
-    console.log('it goes on draining, because the policy says so or no source lists it');
-  }
-  return 0;
+  const draining = backends.find(({ membership }) => membership === 'draining');
+  if (!draining) return 0;
+  const why =
+    draining.sources.length > 0
+      ? "the policy drains it; take it out of the policy's ConfigMap"
+      : 'no source lists it; add it to one';
+  throw new OperationError(`${draining.address} goes on draining, because ${why}`);
 }
 
 function report(backends: readonly BackendStatus[]): readonly BackendStatus[] {

@@ -65,6 +65,45 @@ describe.concurrent('the control socket', () => {
     });
   });
 
+  it('lets `drain --wait` give up after --timeout, with the drain in force', async ({ rig }) => {
+    const controlSocket = join(rig.directory(), 'control.sock');
+    const backend = addressesOf(await rig.backends(2));
+    const lb = await rig.balancer({ health: 'none', backend, controlSocket, drainTimeout: '1h' });
+    const client = rig.dial(lb);
+    const address = await client.greeting();
+    const drain = (...flags: string[]) =>
+      apilb(['drain', address, '--control-socket', controlSocket, ...flags]);
+    const failure = (code: number, part: string) => ({
+      code,
+      stderr: expect.stringContaining(part),
+    });
+    expect(await drain('--timeout=1s')).toMatchObject(failure(2, '--timeout needs --wait'));
+    expect(await drain('--wait', '--timeout=30')).toMatchObject(failure(2, 'add a unit'));
+    expect(lb.backend({ address })?.membership).toBe('member');
+    expect(await drain('--wait', '--timeout=300ms')).toMatchObject(failure(1, 'after 300ms: 1;'));
+    expect(lb.backend({ address })?.membership).toBe('draining');
+    await client.roundTrip();
+  });
+
+  it('fails `undrain` of a backend that goes on draining, and says why', async ({ rig }) => {
+    const controlSocket = join(rig.directory(), 'control.sock');
+    const [a, b] = await rig.backends(2);
+    const source = new ManualSource([a!, b!]);
+    const policy = Object.assign(new ManualSource(undefined, 'policy'), {
+      role: 'policy' as const,
+    });
+    const settings = { health: 'none', controlSocket, drainTimeout: '1h' } as const;
+    const lb = await rig.balancer({ ...settings, sources: [source, policy] });
+    const undrain = (address: string) =>
+      apilb(['undrain', address, '--control-socket', controlSocket]);
+    const failure = (part: string) => ({ code: 1, stderr: expect.stringContaining(part) });
+    policy.context!.publishPolicy({ drain: [a!.address], timings: {} });
+    expect(await undrain(a!.address)).toMatchObject(failure('because the policy drains it'));
+    expect(await rig.dial(lb).greeting()).toBe(b!.address);
+    source.publish([a!, await rig.backend()]);
+    expect(await undrain(b!.address)).toMatchObject(failure('because no source lists it'));
+  });
+
   it('drains the last backend only by force, and until undrained, crash or not', async ({
     rig,
   }) => {
