@@ -60,6 +60,22 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map(
       flags: CONTROLLING,
       start: async (args) => (await import('./drain.js')).undrain(args),
     },
+    fleet: {
+      summary: 'show where all nodes are, from Prometheus; or wait until a server is empty',
+      flags: [
+        option('--prometheus', 'URL', 'the Prometheus that scrapes the nodes'),
+        option('--token-file', 'FILE', 'a bearer token for it'),
+        option('--job', 'NAME', 'the job that scrapes them (default apilb)'),
+        option('--cluster', 'NAME', 'which cluster, if it has several'),
+        option('--cluster-label', 'LABEL', 'the label that tells them apart (default cluster)'),
+        option('--ignore', 'NODE,...', 'leave out these nodes, by their instance label'),
+        option('--wait-empty', 'ADDR,...', 'exit 0 once it is safe to take this server away'),
+        option('--timeout', 'TIME', 'with --wait-empty: exit 1 after this long (default 10m)'),
+        option('--min-nodes', 'N', 'with --wait-empty: at least this many must be scraped'),
+        JSON_FLAG,
+      ],
+      start: async (args) => (await import('./fleet.js')).fleet(args),
+    },
     check: {
       summary: "try run's settings, credentials, sources and backends, and say what is wrong",
       flags: [

@@ -5,6 +5,7 @@ import { OperationError } from '../values/errors.js';
 import { printable } from '../values/text.js';
 import { askAdmin } from './admin-client.js';
 import { readAnswer } from './read-answer.js';
+import { formatTable } from './table.js';
 
 export async function status(args: Arguments): Promise<number> {
   const response = await askAdmin(args, '/status');
@@ -45,18 +46,4 @@ function formatStatus(current: Status, now: number): string {
       ]),
     ]),
   ].join('\n\n');
-}
-
-function formatTable(rows: readonly (readonly string[])[]): string {
-  const cells = rows.map((row) => row.map((cell) => printable(cell)));
-  const widthOf = (column: number): number =>
-    Math.max(...cells.map((row) => row[column]?.length ?? 0));
-  return cells
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widthOf(column)))
-        .join('  ')
-        .trimEnd(),
-    )
-    .join('\n');
 }

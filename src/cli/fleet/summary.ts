@@ -1,0 +1,79 @@
+/** The fleet by server, and the nodes that need a look. This is what `--json` prints. */
+import type { BackendView, NodeView, Snapshot, UnscrapedNode } from './snapshot.js';
+
+/** All but `connections` count nodes. */
+export interface ServerSummary {
+  readonly address: string;
+  readonly name: string | null;
+  readonly nodes: number;
+  readonly home: number;
+  readonly connections: number;
+  readonly ready: number;
+  readonly down: number;
+  readonly draining: number;
+}
+
+export interface FleetSummary {
+  readonly scraped: number;
+  readonly policyRevision: string | null;
+  readonly servers: readonly ServerSummary[];
+  readonly unscraped: readonly UnscrapedNode[];
+  readonly oldPolicy: readonly string[];
+  readonly unmatchedDrain: readonly string[];
+  readonly noClient: readonly string[];
+}
+
+export function summarize({ nodes, unscraped, servers }: Snapshot): FleetSummary {
+  const namesOf = (test: (node: NodeView) => boolean): string[] =>
+    nodes
+      .filter(test)
+      .map(({ name }) => name)
+      .sort();
+  const revision = currentRevision(nodes);
+  const isOnOldPolicy = ({ sources, policyRevision }: NodeView): boolean =>
+    sources.get('policy') === false ||
+    (revision !== undefined && (policyRevision ?? revision) !== revision);
+  const addresses = new Set(nodes.flatMap(({ backends }) => [...backends.keys()]));
+  return {
+    scraped: nodes.length,
+    policyRevision: revision || null,
+    servers: [...addresses].sort().map((address) => ({
+      address,
+      name: servers.get(address)?.[0] ?? null,
+      ...count(nodes.flatMap(({ backends }) => backends.get(address) ?? [])),
+    })),
+    unscraped: unscraped.toSorted((a, b) => (a.node < b.node ? -1 : 1)),
+    oldPolicy: namesOf(isOnOldPolicy),
+    unmatchedDrain: namesOf(({ unmatchedDrains }) => unmatchedDrains > 0),
+    noClient: namesOf(({ backends }) => ![...backends.values()].some(hasClient)),
+  };
+}
+
+function hasClient({ clients, connections }: BackendView): boolean {
+  return (clients ?? connections ?? 0) > 0;
+}
+
+function count(views: readonly BackendView[]): Omit<ServerSummary, 'address' | 'name'> {
+  const seeing = (test: (view: BackendView) => boolean): number => views.filter(test).length;
+  return {
+    nodes: seeing(hasClient),
+    home: seeing(({ home }) => home === 1),
+    connections: views.reduce((sum, { connections = 0 }) => sum + connections, 0),
+    ready: seeing(({ up }) => up === 1),
+    down: seeing(({ up }) => up === 0),
+    // Version 0.1.0 says only that it is no member.
+    draining: seeing(({ draining, member }) =>
+      draining === undefined ? member === 0 : draining === 1,
+    ),
+  };
+}
+
+/** Revisions have no order, so it is the one held by most nodes that are following the policy. */
+function currentRevision(nodes: readonly NodeView[]): string | undefined {
+  const holders = new Map<string, number>();
+  for (const { sources, policyRevision } of nodes) {
+    if (!sources.get('policy') || policyRevision === undefined) continue;
+    holders.set(policyRevision, (holders.get(policyRevision) ?? 0) + 1);
+  }
+  return [...holders].sort((a, b) => b[1] - a[1])[0]?.[0];
+}
