@@ -76,6 +76,27 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map(
       ],
       start: async (args) => (await import('./fleet.js')).fleet(args),
     },
+    adopt: {
+      summary: "move this node's kubelet onto apilb, and put everything back if that fails",
+      flags: [
+        toggle('--dry-run', 'change nothing, and say what would change'),
+        toggle('--undo', 'move the kubelet back to its earlier server'),
+        JSON_FLAG,
+        { ...CONFIG_FLAG, help: "the service's settings (default /etc/apilb/config.yaml)" },
+        option(
+          '--kubelet-kubeconfig',
+          'FILE',
+          'the file to edit; the one that apilb-credentials.service copies unless given',
+        ),
+        option('--kubelet-unit', 'UNIT', 'the unit to restart (default kubelet.service)'),
+        option(
+          '--timeout',
+          'TIME',
+          'how long to wait for apilb, and then for the kubelet (default 60s)',
+        ),
+      ],
+      start: async (args) => (await import('./adopt.js')).adopt(args),
+    },
     check: {
       summary: "try run's settings, credentials, sources and backends, and say what is wrong",
       flags: [
