@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { RELAYS } from '../support/relays.js';
-import { it, ManualSource } from '../support/rig.js';
+import { addressesOf, it, ManualSource } from '../support/rig.js';
 import { echo } from '../support/tcp-backend.js';
 
 const seriesIn = (page: string) => page.split('\n').filter((line) => /^[a-z]/.test(line));
@@ -21,7 +21,19 @@ describe('/metrics', () => {
   });
 
   it('has exactly the metrics that the manual lists', async ({ rig }) => {
-    const lb = await rig.balancer({ health: 'none', backend: (await rig.backend()).address });
+    const backend = addressesOf(await rig.backends(2));
+    const policy = Object.assign(new ManualSource(undefined, 'policy'), {
+      role: 'policy' as const,
+    });
+    const lb = await rig.balancer({
+      health: 'none',
+      backend,
+      drainTimeout: '0',
+      sources: [policy],
+    });
+    // Some have no series until there is a policy, or a connection has been ended.
+    policy.context!.publishPolicy({ drain: [await rig.dial(lb).greeting()], timings: {} });
+    await eventually(() => lb.status().lastEnding !== null);
     const manual = readFileSync(new URL('../../docs/admin.md', import.meta.url), 'utf8');
     const names = (text: string, pattern: RegExp) => text.match(pattern)?.sort();
     expect(names(await lb.get('/metrics'), /(?<=^# TYPE )\w+/gm)).toEqual(
