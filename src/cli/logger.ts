@@ -1,46 +1,51 @@
-import { createRequire } from 'node:module';
-import type { Logger, pino as Pino } from 'pino';
+import type { Settings } from '../config/schema.js';
+import type { Log } from '../values/log.js';
 import { printable, printableJson } from '../values/text.js';
+import { reopenTerminal } from './terminal-output.js';
 
-// An import would first have Node scan the package for its exports, which delays the start.
-const pino = createRequire(import.meta.url)('pino') as typeof Pino;
+type Level = Settings['logLevel'];
+type Fields = Readonly<Record<string, unknown>>;
 
+const LEVELS: readonly Level[] = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 // Several thousand lines. Past it, a reader that has stopped costs lines, not memory or traffic.
 const MAX_BACKLOG_BYTES = 1024 * 1024;
 const MAX_LINE_LENGTH = 2000;
 
+export interface Logger extends Log {
+  /** The least that is logged. */
+  level: Level;
+}
+
 /** JSON lines on standard output, or readable ones on a terminal. */
-export function createLogger(level: string, onDrop: () => void): Logger {
+export function createLogger(least: Level, onDrop: () => void): Logger {
   const { stdout } = process;
-  if (stdout.isTTY) stopBlocking(stdout);
-  const write = (line: string): void => {
-    if (stdout.writableLength > MAX_BACKLOG_BYTES) return onDrop();
-    const text = stdout.isTTY ? readable(line) : printableJson(line.trimEnd());
-    stdout.write(`${text}\n`, (error) => error && onDrop());
+  const output = (stdout.isTTY ? reopenTerminal() : undefined) ?? stdout;
+  const format = stdout.isTTY ? readable : json;
+  const at = (level: Level) => (fields: Fields, message: string) => {
+    if (LEVELS.indexOf(level) < LEVELS.indexOf(logger.level)) return;
+    if (output.writableLength > MAX_BACKLOG_BYTES) return onDrop();
+    const line = format(level, new Date().toISOString(), fields, message);
+    output.write(`${line}\n`, (error) => error && onDrop());
   };
-  return pino(
-    {
-      level,
-      base: null,
-      timestamp: pino.stdTimeFunctions.isoTime,
-      formatters: { level: (label) => ({ level: label }) },
-    },
-    { write },
-  );
+  const logger: Logger = {
+    level: least,
+    debug: at('debug'),
+    info: at('info'),
+    warn: at('warn'),
+    error: at('error'),
+  };
+  return logger;
 }
 
-/** Node waits for a terminal, so Ctrl-S or a stalled ssh session would stop all traffic. */
-function stopBlocking(terminal: NodeJS.WriteStream): void {
-  const { _handle: handle } = terminal as { _handle?: { setBlocking?(on: boolean): void } };
-  handle?.setBlocking?.(false);
+function json(level: Level, time: string, fields: Fields, msg: string): string {
+  return printableJson(JSON.stringify({ level, time, ...fields, msg }));
 }
 
-function readable(line: string): string {
-  const { time, level, msg, ...fields } = JSON.parse(line) as Record<string, unknown>;
+function readable(level: Level, time: string, fields: Fields, message: string): string {
   // The message of one of the pool's events says all that its fields do.
-  const details = Object.entries('type' in fields ? {} : fields).map(
-    ([key, value]) => ` ${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
-  );
-  const text = printable(`${String(msg)}${details.join('')}`, MAX_LINE_LENGTH);
-  return `${String(time).slice(11, 23)} ${String(level).padEnd(5)} ${text}`;
+  const details = Object.entries('type' in fields ? {} : fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => ` ${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
+  const text = printable(`${message}${details.join('')}`, MAX_LINE_LENGTH);
+  return `${time.slice(11, 23)} ${level.padEnd(5)} ${text}`;
 }

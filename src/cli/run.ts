@@ -65,7 +65,10 @@ export async function run(args: Arguments): Promise<number> {
   if (askedEarly) reload();
 
   log.info({ signal: await stopAsked }, 'stopping');
+  reload = () => undefined;
   setTimeout(() => process.exit(0), EXIT_WITHIN_MS).unref();
+  // Left to end by itself, Node first removes the signal handlers, and a late signal would kill it.
+  process.once('beforeExit', () => process.exit(0));
   systemd.stopping();
   await balancer.stop();
   systemd.close();
