@@ -20,7 +20,7 @@ describe.skipIf(lacksPrograms('systemd-analyze'))('the systemd units', () => {
     // It wants each program to exist. The VM test verifies the units as installed.
     for (const unit of UNITS) {
       const text = readFileSync(join(SYSTEMD, unit), 'utf8');
-      const runnable = text.replace(/=\/usr\/(bin\/apilb|lib\/apilb\/node)/g, '=/bin/true');
+      const runnable = text.replace(/(?<==-?)\/usr\/(bin\/apilb|lib\/apilb\/node)/g, '/bin/true');
       writeFileSync(join(directory, unit), runnable);
     }
     const paths = UNITS.map((unit) => join(directory, unit));
