@@ -67,13 +67,8 @@ static size_t written(End *to, ssize_t result) {
 
 static bool takes_bytes(const End *to) { return to->writable && !to->error; }
 
-/* Keeps what the kernel does not take. `last` lets the end that follows share their packet. */
-void flow_write(End *to, const char *bytes, size_t length, bool last) {
-  while (length > 0 && !to->outbox && takes_bytes(to)) {
-    size_t taken = written(to, send(to->fd, bytes, length, MSG_NOSIGNAL | (last ? MSG_MORE : 0)));
-    bytes += taken;
-    length -= taken;
-  }
+/* Puts bytes behind those that wait, for flow_flush(). */
+void flow_keep(End *to, const char *bytes, size_t length) {
   if (length == 0 || to->error) return;
   size_t start = to->outbox ? to->outbox->start : 0;
   size_t end = to->outbox ? to->outbox->end : 0;
@@ -86,6 +81,16 @@ void flow_write(End *to, const char *bytes, size_t length, bool last) {
   outbox->start = start;
   outbox->end = end + length;
   to->outbox = outbox;
+}
+
+/* Keeps what the kernel does not take. `last` lets the end that follows share their packet. */
+static void write_now(End *to, const char *bytes, size_t length, bool last) {
+  while (length > 0 && !to->outbox && takes_bytes(to)) {
+    size_t taken = written(to, send(to->fd, bytes, length, MSG_NOSIGNAL | (last ? MSG_MORE : 0)));
+    bytes += taken;
+    length -= taken;
+  }
+  flow_keep(to, bytes, length);
 }
 
 /* Writes what waits, and returns whether `to` is ready for more. */
@@ -128,7 +133,7 @@ size_t flow_read(Relay *relay, End *from) {
 
 static size_t move_by_copy(Relay *relay, End *from, End *to) {
   size_t length = flow_read(relay, from);
-  flow_write(to, relay->scratch, length, from->ended);
+  write_now(to, relay->scratch, length, from->ended);
   from->bulk = length >= BULK_BYTES;
   return length;
 }
@@ -153,7 +158,7 @@ size_t flow_move(Relay *relay, Link *link, End *from, End *to) {
   size_t moved = 0;
   while (flow_flush(to) && from->readable && !from->ended) {
     if (moved >= TURN_BYTES) {
-      loop_postpone(relay, link);
+      queue_add(relay, QUEUE_WORK, link);
       break;
     }
     Pipe *pipe = from->bulk && !from->urgent ? spare_pipe(relay) : NULL;

@@ -1,72 +1,36 @@
-/* Making sockets, binding and accepting. */
+/* Binding and accepting. */
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "relay.h"
 
 enum {
-  KEEPALIVE_GAP_S = 1, /* these two are what Node sets for the net relay */
-  KEEPALIVE_TRIES = 10,
+  BATCH_CLIENTS = 16,
   REST_MS = 100, /* without a descriptor to accept into, clients wait in the backlog */
 };
 
-static void set_option(int fd, int level, int name, int value) {
-  setsockopt(fd, level, name, &value, sizeof value);
-}
-
-static void tune(const Relay *relay, int fd) {
-  set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)(relay->keepalive_ms / 1000));
-  set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_GAP_S);
-  set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_TRIES);
-  set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-}
-
-/* Fills in `address`, and returns a socket of its family. */
-int socket_open(const Relay *relay, const char *host, int port, struct sockaddr_storage *address) {
-  memset(address, 0, sizeof *address);
-  int result = strchr(host, ':') ? uv_ip6_addr(host, port, (struct sockaddr_in6 *)address)
-                                 : uv_ip4_addr(host, port, (struct sockaddr_in *)address);
-  if (result < 0) return result;
-  int fd = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (fd < 0) return -errno;
-  tune(relay, fd);
-  return fd;
-}
-
 int listener_bind(Relay *relay, const char *host, int port) {
-  struct sockaddr_storage address;
-  int fd = socket_open(relay, host, port, &address);
+  Address address = {0};
+  int result = socket_parse(host, port, &address);
+  int fd = result < 0 ? result : socket_open(&address);
   if (fd < 0) return fd;
-  set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address.ss_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0); /* as net does */
-  if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0) return fd;
+  socket_keep_alive(relay, fd);
+  socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  /* Both families, as with net. */
+  if (address.any.sa_family == AF_INET6) socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(fd, &address.any, sizeof address) == 0) return fd;
   int error = errno;
   close(fd);
   return -error;
 }
 
-/* Returns the port. */
-int socket_address(int fd, bool of_peer, char *host, size_t size) {
-  union {
-    struct sockaddr any;
-    struct sockaddr_in four;
-    struct sockaddr_in6 six;
-  } address = {0};
-  socklen_t length = sizeof address;
-  if ((of_peer ? getpeername : getsockname)(fd, &address.any, &length) < 0) return -errno;
-  int result = uv_ip_name(&address.any, host, size);
-  if (result < 0) return result;
-  return ntohs(address.any.sa_family == AF_INET ? address.four.sin_port : address.six.sin6_port);
-}
-
-/* Level-triggered, with one accept for each event: an accept that finds nobody is not cheap. */
+/* Level-triggered, so that clients may be left for the next round. */
 static int watch(Relay *relay, const Listener *listener) {
-  return loop_watch(relay, listener->fd, EPOLLIN, listener->id, 0, SIDE_LISTENER);
+  return socket_watch(relay, listener->fd, EPOLLIN, listener->id, 0, SIDE_LISTENER);
 }
 
 int listener_open(Relay *relay, int fd, bool inherited, uint32_t id) {
@@ -82,7 +46,7 @@ int listener_open(Relay *relay, int fd, bool inherited, uint32_t id) {
     return result;
   }
   LIST_INSERT_HEAD(&relay->listeners, listener, entry);
-  loop_count_user(relay, 1);
+  relay->users++;
   return 0;
 }
 
@@ -103,18 +67,31 @@ static void on_rested(uv_timer_t *timer) {
   if (!resting) uv_timer_stop(timer);
 }
 
+/* At least 1. Asking costs far less than an accept that finds nobody. */
+static uint32_t clients_to_take(const Listener *listener) {
+  struct tcp_info info = {0};
+  socklen_t size = sizeof info;
+  getsockopt(listener->fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+  uint32_t waiting = info.tcpi_unacked; /* on a listener, the length of its backlog */
+  return waiting < 1 ? 1 : waiting < BATCH_CLIENTS ? waiting : BATCH_CLIENTS;
+}
+
+static void rest(Relay *relay, Listener *listener) {
+  epoll_ctl(relay->epoll_fd, EPOLL_CTL_DEL, listener->fd, NULL);
+  listener->resting = true;
+  uv_timer_start(&relay->accept_timer, on_rested, REST_MS, REST_MS);
+}
+
 void listener_accept(Relay *relay, uint32_t id) {
   Listener *listener = find(relay, id);
   if (!listener) return;
-  int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-  if (fd >= 0) {
-    /* A client takes its options from our own listener. An inherited one had none to give. */
-    if (listener->inherited) tune(relay, fd);
-    link_open(relay, fd, id);
-  } else if (errno != EAGAIN && errno != ECONNABORTED) {
-    epoll_ctl(relay->epoll_fd, EPOLL_CTL_DEL, listener->fd, NULL);
-    listener->resting = true;
-    uv_timer_start(&relay->accept_timer, on_rested, REST_MS, REST_MS);
+  for (uint32_t left = clients_to_take(listener); left > 0; left--) {
+    int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0) {
+      if (errno != EAGAIN && errno != ECONNABORTED) rest(relay, listener);
+      return;
+    }
+    link_open(relay, fd, listener);
   }
 }
 
@@ -126,5 +103,5 @@ void listener_close(Relay *relay, uint32_t id) {
   close(listener->fd);
   LIST_REMOVE(listener, entry);
   free(listener);
-  loop_count_user(relay, -1);
+  relay->users--;
 }

@@ -1,4 +1,4 @@
-/* The calls from and to JavaScript. src/proxy/native-module.ts gives their types. */
+/* The calls from JavaScript. src/proxy/native-module.ts gives their types. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,35 +9,6 @@ enum {
   MAX_ARGUMENTS = 9,
   HOST_BYTES = 80, /* an IPv6 address with a zone */
 };
-
-/* A turn that only moves bytes never enters JavaScript, so the scopes open on its first event. */
-void emit(Relay *relay, Event event, uint32_t id, double first, int second) {
-  napi_env env = relay->env;
-  if (!relay->scope) {
-    napi_open_handle_scope(env, &relay->handles);
-    napi_get_reference_value(env, relay->on_event, &relay->callback);
-    napi_open_callback_scope(env, relay->callback, relay->context, &relay->scope);
-  }
-  napi_value values[4], error;
-  napi_create_uint32(env, event, &values[0]);
-  napi_create_uint32(env, id, &values[1]);
-  napi_create_double(env, first, &values[2]);
-  napi_create_int32(env, second, &values[3]);
-  if (napi_call_function(env, relay->callback, relay->callback, 4, values, NULL) == napi_ok) return;
-  bool thrown = false;
-  napi_is_exception_pending(env, &thrown);
-  if (!thrown) return;
-  napi_get_and_clear_last_exception(env, &error);
-  napi_fatal_exception(env, error); /* an uncaught exception, as from any other callback */
-}
-
-/* Ends a turn, which runs the promises and ticks that its events queued. */
-void emit_done(Relay *relay) {
-  if (!relay->scope) return;
-  napi_close_callback_scope(relay->env, relay->scope);
-  napi_close_handle_scope(relay->env, relay->handles);
-  relay->scope = NULL;
-}
 
 typedef struct {
   napi_env env;
@@ -107,12 +78,14 @@ static napi_value js_listen(napi_env env, napi_callback_info info) {
     if (!inherited) close(fd);
     return number(env, result);
   }
+  loop_settle(call.relay);
   return address_of(env, host, port);
 }
 
 static napi_value js_unlisten(napi_env env, napi_callback_info info) {
   Call call = read_call(env, info, 1);
   listener_close(call.relay, (uint32_t)integer(&call, 0));
+  loop_settle(call.relay);
   return NULL;
 }
 
@@ -122,6 +95,7 @@ static napi_value js_dial(napi_env env, napi_callback_info info) {
   char host[HOST_BYTES];
   read_host(&call, 2, host);
   if (link) link_dial(call.relay, link, slot_of(&call), host, integer(&call, 3));
+  loop_settle(call.relay);
   return NULL;
 }
 
@@ -131,6 +105,7 @@ static napi_value js_send(napi_env env, napi_callback_info info) {
   size_t length;
   const char *bytes = array(&call, 2, napi_uint8_array, &length);
   if (link && bytes) link_send(call.relay, link, slot_of(&call), bytes, length);
+  loop_settle(call.relay);
   return NULL;
 }
 
@@ -145,6 +120,7 @@ static napi_value js_splice(napi_env env, napi_callback_info info) {
   Call call = read_call(env, info, 2);
   Link *link = link_of(&call);
   if (link) link_splice(call.relay, link, slot_of(&call));
+  loop_settle(call.relay);
   return NULL;
 }
 
@@ -176,7 +152,9 @@ static napi_value js_finish(napi_env env, napi_callback_info info) {
   napi_get_value_bool(env, call.values[1], &reset);
   if (!link) return NULL;
   link_report(call.relay, link);
-  link_finish(call.relay, link, reset);
+  link_close(call.relay, link, reset);
+  link_forget(call.relay, link);
+  loop_settle(call.relay);
   return NULL;
 }
 

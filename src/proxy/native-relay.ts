@@ -118,6 +118,8 @@ export function createNativeRelay(module: NativeModule): Relay {
       case Event.Accepted: {
         const link = new NativeLink(engine, links, id);
         link.handler = acceptors.get(value)?.(link);
+        // Clients are accepted in batches, and the handler of one may have closed the listener.
+        if (!link.handler) link.reset();
         return;
       }
       case Event.ClientSent:
