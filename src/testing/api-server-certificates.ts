@@ -11,7 +11,8 @@ const USUAL_NAMES = ['kubernetes', DEFAULT_SERVER_NAME, 'localhost', '127.0.0.1'
 export interface ApiServerCertificates extends CertificateAndKey {
   readonly ca: string;
   readonly issueClient: (commonName: string, organization?: string) => Promise<CertificateAndKey>;
-  readonly issueServer: (names: readonly string[]) => Promise<CertificateAndKey>;
+  /** It never expires, unless told when. */
+  readonly issueServer: (names: readonly string[], notAfter?: Date) => Promise<CertificateAndKey>;
 }
 
 export async function createApiServerCertificates(
@@ -21,8 +22,13 @@ export async function createApiServerCertificates(
     commonName: 'apilb test CA',
     usages: [],
   });
-  const issueServer = (names: readonly string[]): Promise<CertificateAndKey> =>
-    authority.issue(() => ({ commonName: 'kube-apiserver', names, usages: ['serverAuth'] }));
+  const issueServer = (names: readonly string[], notAfter?: Date): Promise<CertificateAndKey> =>
+    authority.issue(() => ({
+      commonName: 'kube-apiserver',
+      names,
+      usages: ['serverAuth'],
+      notAfter,
+    }));
   return {
     ca: authority.cert,
     ...(await issueServer(USUAL_NAMES)),

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { sleep } from '../../src/values/sleep.js';
-import type { EtcdForwarder } from './etcd.js';
+import type { EtcdForwarder } from './etcd-forwarder.js';
 import type { Namespace } from './namespace.js';
 import { launch, program, type LabProcess } from './processes.js';
 
@@ -108,19 +108,34 @@ export class LabApiServer {
   }
 
   loseEtcd(): void {
-    this.place.forwarder.setHung(true);
+    this.place.forwarder.setFault({ kind: 'hung' });
+  }
+
+  /** Its requests to etcd hang, while its health checks pass and its watches get events. */
+  loseEtcdUnnoticed(): void {
+    this.place.forwarder.setFault({ kind: 'requests-hung' });
+  }
+
+  delayEtcd(roundTripMs: number): void {
+    this.place.forwarder.setFault({ kind: 'far', roundTripMs });
   }
 
   restoreEtcd(): void {
-    this.place.forwarder.setHung(false);
+    this.place.forwarder.setFault({ kind: 'none' });
   }
 
   dropPackets(): Promise<void> {
-    return this.ownNamespace().setDropping(true);
+    return this.ownNamespace().drop({ arriving: '', leaving: '' });
+  }
+
+  /** Drops the packets of the connections that come from these ports. */
+  dropConnections(ports: number[]): Promise<void> {
+    const set = `{ ${ports.join(', ')} }`;
+    return this.ownNamespace().drop({ arriving: `tcp sport ${set}`, leaving: `tcp dport ${set}` });
   }
 
   passPackets(): Promise<void> {
-    return this.ownNamespace().setDropping(false);
+    return this.ownNamespace().passAll();
   }
 
   /** The CPU time that the current process has used. */

@@ -30,6 +30,14 @@ export class Gateway {
     return `127.0.0.1:${(listener.address() as AddressInfo).port}`;
   }
 
+  /** Returns a listener on an address in the namespace. One call at a time. */
+  async listen(host: string): Promise<Server> {
+    this.relay.child.send({ host, listen: true });
+    const [, listener] = (await once(this.relay.child, 'message')) as [unknown, Server];
+    this.listeners.push(listener);
+    return listener;
+  }
+
   async close(): Promise<void> {
     for (const listener of this.listeners) listener.close();
     await this.relay.stop();

@@ -4,6 +4,7 @@
  */
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import type { Server } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createApiServerCertificates } from '../../src/testing/index.js';
@@ -12,7 +13,8 @@ import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/ports.js';
 import { lacks, lacksPrograms } from '../support/programs.js';
 import { LabApiServer } from './api-server.js';
-import { EtcdForwarder, startEtcd } from './etcd.js';
+import { EtcdForwarder } from './etcd-forwarder.js';
+import { Etcd } from './etcd.js';
 import { Gateway } from './gateway.js';
 import { KubectlProxy } from './kubectl-proxy.js';
 import { Namespace } from './namespace.js';
@@ -31,6 +33,8 @@ export interface LabOptions {
    * Packets can then be dropped, and the servers keep the `kubernetes` Endpoints themselves.
    */
   namespaces?: boolean;
+  /** How many members etcd has (1). */
+  etcdMembers?: number;
   /** More flags for every server. */
   flags?: string[];
   /** More names or addresses for the servers' certificate. */
@@ -69,6 +73,10 @@ export class Lab {
   readonly caFile: string;
   /** Put before a command to give it a route to the servers. Empty without namespaces. */
   prefix: string[] = [];
+  /** With namespaces, the address at which the servers see the clients. */
+  readonly clientHost = `${NAMESPACE_SUBNET}.1`;
+  private etcd: Etcd | undefined;
+  private readonly namespaces: Namespace[] = [];
   private gateway: Gateway | undefined;
   private readonly teardown: (() => unknown)[] = [];
   private files = 0;
@@ -98,11 +106,12 @@ export class Lab {
       `--endpoint-reconciler-type=${namespaces ? 'lease' : 'none'}`,
       ...(options.flags ?? []),
     ];
-    const { port: etcdPort, etcd } = await startEtcd(this.directory);
+    const etcd = await Etcd.start(this.directory, options.etcdMembers);
+    this.etcd = etcd;
     this.teardown.push(() => etcd.stop());
     const hub = namespaces ? await this.createHub() : undefined;
     for (const host of hosts) {
-      const forwarder = new EtcdForwarder(join(this.directory, `etcd-${host}.sock`), etcdPort);
+      const forwarder = new EtcdForwarder(join(this.directory, `etcd-${host}.sock`), etcd.port);
       this.teardown.push(() => forwarder.close());
       await forwarder.listen();
       const namespace = hub && (await this.createNamespace());
@@ -138,6 +147,28 @@ export class Lab {
   /** Turns an address as the lab's clients see it into one that this process can dial. */
   async expose(address: string): Promise<string> {
     return this.gateway ? this.gateway.expose(address) : address;
+  }
+
+  /** A listener in this process, on an address in the clients' namespace. */
+  listen(host: string): Promise<Server> {
+    if (!this.gateway) throw new Error('start the lab with `namespaces` to listen in one');
+    return this.gateway.listen(host);
+  }
+
+  /** Drops this share of the packets between clients and servers, each way, at random. */
+  async losePackets(percent: number): Promise<void> {
+    const arriving = `numgen random mod 100 < ${percent}`;
+    await Promise.all(this.namespaces.map((namespace) => namespace.drop({ arriving })));
+  }
+
+  /** Ends every kind of packet loss. */
+  async passPackets(): Promise<void> {
+    await Promise.all(this.namespaces.map((namespace) => namespace.passAll()));
+  }
+
+  /** Resolves when there is a new one. Needs `etcdMembers`, and works once. */
+  async killEtcdLeader(): Promise<void> {
+    await this.etcd?.killLeader();
   }
 
   /** Writes a new file in the lab's directory, and returns its path. */
@@ -255,13 +286,14 @@ export class Lab {
   private async createNamespace(): Promise<Namespace> {
     const namespace = await Namespace.create();
     this.teardown.push(() => namespace.close());
+    this.namespaces.push(namespace);
     return namespace;
   }
 
   /** The clients' namespace, which holds the bridge. */
   private async createHub(): Promise<Namespace> {
     const hub = await this.createNamespace();
-    await hub.addBridge(`${NAMESPACE_SUBNET}.1`);
+    await hub.addBridge(this.clientHost);
     const gateway = new Gateway(hub);
     this.teardown.push(() => gateway.close());
     this.gateway = gateway;

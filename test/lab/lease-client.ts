@@ -8,6 +8,19 @@ const LEASES = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases';
 const REQUEST_LIMIT_MS = 10_000; // a kubelet's time-out for a renewal
 const RETRY_MS = 200; // a kubelet's first backoff after a failed renewal
 
+export interface Renewal {
+  began: number;
+  ended: number;
+  ok: boolean;
+}
+
+export interface LeaseHabits {
+  /** The first renewal comes when the clock is this far into an interval. */
+  offsetMs?: number;
+  /** The Lease to watch. By default one that never changes, like most that a kubelet watches. */
+  watched?: string;
+}
+
 /**
  * Holds a watch and renews a Lease. Like a kubelet it has one renewal in flight, gives it 10 s,
  * and retries soon after a failure. Times are `performance.now()`.
@@ -16,16 +29,23 @@ export class LeaseClient {
   /** When each renewal succeeded. */
   readonly successes: number[] = [];
   readonly failures: { at: number; reason: string }[] = [];
-  /** How many times the watch has ended and been opened again. */
-  watchRestarts = 0;
-  private readonly name = `lab-${randomUUID()}`;
+  /** Every try, oldest first. One that is under way has not ended before Infinity. */
+  readonly renewals: Renewal[] = [];
+  /** Each time that the watch has ended, to be opened again. */
+  readonly watchEnds: number[] = [];
+  lastEventAt = 0;
+  readonly name = `lab-${randomUUID()}`;
   private readonly stopping = new AbortController();
   private loops: Promise<unknown> = Promise.resolve();
 
   private constructor(private readonly proxy: KubectlProxy) {}
 
   /** Creates the Lease, which opens the connection, and starts renewing it. */
-  static async start(proxy: KubectlProxy, intervalMs = 200): Promise<LeaseClient> {
+  static async start(
+    proxy: KubectlProxy,
+    intervalMs = 200,
+    { offsetMs, watched = 'quiet' }: LeaseHabits = {},
+  ): Promise<LeaseClient> {
     const client = new LeaseClient(proxy);
     const { status, body } = await proxy.request(LEASES, {
       method: 'POST',
@@ -34,8 +54,17 @@ export class LeaseClient {
     });
     if (status !== 201) throw new Error(`could not create a Lease: ${status} ${body}`);
     client.successes.push(performance.now());
-    client.loops = Promise.all([client.keepRenewing(intervalMs), client.keepWatching()]);
+    const lateMs =
+      offsetMs === undefined ? 0 : (performance.now() + intervalMs - offsetMs) % intervalMs;
+    client.loops = Promise.all([
+      client.keepRenewing(intervalMs - lateMs, intervalMs),
+      client.keepWatching(watched),
+    ]);
     return client;
+  }
+
+  get watchRestarts(): number {
+    return this.watchEnds.length;
   }
 
   renewalsSince(time: number): number {
@@ -48,21 +77,38 @@ export class LeaseClient {
     return Math.max(...times.map((at, i) => (at > since ? at - (times[i - 1] ?? at) : 0)));
   }
 
+  /** As `longestGapMs`, but from the first try that followed a good renewal. */
+  longestWaitMs(since = 0): number {
+    const now = performance.now();
+    let longestMs = 0;
+    let askedAt: number | undefined;
+    for (const { began, ended, ok } of this.renewals.filter(({ ended }) => ended > since)) {
+      askedAt ??= began;
+      longestMs = Math.max(longestMs, Math.min(ended, now) - askedAt);
+      if (ok) askedAt = undefined;
+    }
+    return longestMs;
+  }
+
   async stop(): Promise<void> {
     this.stopping.abort();
     await this.loops;
   }
 
-  private async keepRenewing(intervalMs: number): Promise<void> {
+  private async keepRenewing(firstWaitMs: number, intervalMs: number): Promise<void> {
     const { signal } = this.stopping;
-    let waitMs = intervalMs;
+    let waitMs = firstWaitMs;
     for (;;) {
       await sleep(waitMs, signal);
       if (signal.aborted) return;
       const began = performance.now();
+      const renewal = { began, ended: Infinity, ok: false };
+      this.renewals.push(renewal);
       const reason = await this.renew();
       if (signal.aborted) return;
       const at = performance.now();
+      renewal.ended = at;
+      renewal.ok = reason === undefined;
       if (reason === undefined) this.successes.push(at);
       else this.failures.push({ at, reason });
       waitMs = Math.max(0, reason === undefined ? began + intervalMs - at : RETRY_MS);
@@ -90,16 +136,17 @@ export class LeaseClient {
     }
   }
 
-  /** It watches an object that never changes, as most of a kubelet's watches do. */
-  private async keepWatching(): Promise<void> {
+  private async keepWatching(name: string): Promise<void> {
     const { signal } = this.stopping;
-    const path = `${LEASES}?watch=1&resourceVersion=0&fieldSelector=metadata.name%3Dquiet`;
+    const path = `${LEASES}?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D${name}`;
     while (!signal.aborted) {
       await this.proxy
         .open(path, { signal })
-        .then((response) => finished(response.resume()))
+        .then((response) =>
+          finished(response.on('data', () => (this.lastEventAt = performance.now()))),
+        )
         .catch(() => {});
-      if (!signal.aborted) this.watchRestarts += 1;
+      if (!signal.aborted) this.watchEnds.push(performance.now());
       await sleep(RETRY_MS, signal);
     }
   }

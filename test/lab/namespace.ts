@@ -36,13 +36,22 @@ export class Namespace {
     await this.ip(`address add ${host}/24 dev eth0`, 'link set eth0 up');
   }
 
-  /** Silently drops all IP traffic to and from other namespaces, or stops doing so. */
-  async setDropping(dropping: boolean): Promise<void> {
-    const drop = `table inet lab {
-      chain arriving { type filter hook input priority 0; iifname "eth0" drop; }
-      chain leaving { type filter hook output priority 0; oifname "eth0" drop; }
+  /**
+   * Silently drops the IP traffic from and to other namespaces that these nftables expressions
+   * match; an empty one matches all. A sender's kernel knows of a drop in its own namespace.
+   */
+  async drop({ arriving, leaving }: { arriving: string; leaving?: string }): Promise<void> {
+    const rule = (match: string | undefined, device: string): string =>
+      match === undefined ? '' : `${device} != "lo" ${match} drop;`;
+    const table = `table inet lab {
+      chain arriving { type filter hook input priority 0; ${rule(arriving, 'iifname')} }
+      chain leaving { type filter hook output priority 0; ${rule(leaving, 'oifname')} }
     }`;
-    await run([...this.prefix, program('nft'), dropping ? drop : 'flush ruleset']);
+    await run([...this.prefix, program('nft'), table]);
+  }
+
+  async passAll(): Promise<void> {
+    await run([...this.prefix, program('nft'), 'flush ruleset']);
   }
 
   async close(): Promise<void> {

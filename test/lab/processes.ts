@@ -69,3 +69,21 @@ export function program(name: string): string {
   if (!path) throw new Error(`${name} is not installed, or not on PATH`);
   return path;
 }
+
+/** Stops a process for 600 ms of every second, until the function that it returns is called. */
+export function stutter(pid: number): () => void {
+  let timer: NodeJS.Timeout;
+  const stop = (): void => {
+    process.kill(pid, 'SIGSTOP');
+    timer = setTimeout(resume, 600);
+  };
+  const resume = (): void => {
+    process.kill(pid, 'SIGCONT');
+    timer = setTimeout(stop, 400);
+  };
+  stop();
+  return () => {
+    clearTimeout(timer);
+    process.kill(pid, 'SIGCONT');
+  };
+}
