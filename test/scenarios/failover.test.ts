@@ -5,20 +5,13 @@ import type { BalancerOptions } from '../../src/index.js';
 import { eventually } from '../support/eventually.js';
 import { RELAYS } from '../support/relays.js';
 import { addressesOf, it, type Rig } from '../support/rig.js';
+import { inTurn } from '../support/watched-cluster.js';
 
 // These tests mostly wait, so they all run at once.
 vi.setConfig({ maxConcurrency: 32, testTimeout: 120_000 });
 // A cut that is put off waits a random 4 to 15 s. The short end shows as much.
 const { random } = Math;
 vi.spyOn(Math, 'random').mockImplementation(() => random() / 10);
-
-let queue: Promise<unknown> = Promise.resolve();
-/** Clusters start one at a time. Together their first probes are slow, which stretches time-outs. */
-function inTurn<T>(start: () => Promise<T>): Promise<T> {
-  const started = queue.then(start);
-  queue = started.catch(() => undefined);
-  return started;
-}
 
 describe.concurrent.each(RELAYS)('a kubelet on the %s relay', (relay) => {
   async function cluster(rig: Rig, options: BalancerOptions = {}, anonymousAuth = true) {
