@@ -15,8 +15,10 @@ test('one round shows each fault and what it cost the client', { timeout: 180_00
     [
       /joins.*is ready.*client stayed on node-.: lost \d+.* no request failed/s,
       /is removed.*is draining.*client moved to node-.: lost \d/s,
+      /firewall.*cut 1 connection: .*dead.*client moved to node-.: lost \d/s,
       /freezes.*is down: silent.*cut 1 connection.*client moved to node-.: lost \d/s,
-      /loses etcd.*is unready: .*etcd.*cut 1 connection.*client moved to node-.: lost \d/s,
+      /loses etcd.*is unready: .*(etcd|hangs).*cut 1 connection.*client moved to node-.: lost \d/s,
+      /turns slow.*is unready: slow.*cut 1 connection.*client moved to node-.: lost \d/s,
       /crashes.*client moved to node-.: lost \d/s,
       /restarts gracefully.*client moved to node-.: lost \d.* no request failed/s,
       /^Everything went as it should\.$/,
@@ -47,7 +49,7 @@ test('a round fails when the client suffers where it should not', async () => {
   const passed = await withStage((stage) => {
     const { balancer, client, nodes } = stage;
     balancer.subscribe((event) => {
-      if (event.type !== 'join' || event.name !== 'node-c') return;
+      if (event.type !== 'join' || event.name !== 'node-d') return;
       nodes.find(({ server }) => server.address === client.server).server.crash();
     });
     return playRound(stage, new AbortController().signal);

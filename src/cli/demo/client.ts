@@ -4,7 +4,9 @@ import { sleep } from '../../values/sleep.js';
 
 const REQUEST_PAUSE_MS = 200;
 const RETRY_PAUSE_MS = 20;
-const PATH = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/demo';
+const REQUEST_LIMIT_MS = 8000;
+const LEASE = 'x'.repeat(475); // the size of a real one
+export const LEASE_PATH = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/demo';
 
 /** What the client has been through since `startTally`. */
 export interface Tally {
@@ -20,7 +22,7 @@ type Outcome = { readonly server: string } | 'failed' | 'turned-away';
 
 /**
  * Behaves as a kubelet does, only faster: one request after another on one HTTP/2 connection, which
- * it never gives up by itself. It verifies the server's certificate.
+ * it never gives up by itself, even when a request times out. It verifies the server's certificate.
  */
 export class DemoClient {
   /** The address of the server that answered last. */
@@ -72,7 +74,8 @@ export class DemoClient {
       this.#session = connect(this.#url, { ca: this.#ca, servername: DEFAULT_SERVER_NAME });
       this.#session.on('error', () => undefined); // the request hears of it too
     }
-    const stream = this.#session.request({ ':path': PATH });
+    const stream = this.#session.request({ ':method': 'PUT', ':path': LEASE_PATH }).end(LEASE);
+    stream.setTimeout(REQUEST_LIMIT_MS, () => stream.close(constants.NGHTTP2_CANCEL));
     return new Promise((resolve) => {
       let body = '';
       stream.setEncoding('utf8').on('data', (chunk: string) => (body += chunk));

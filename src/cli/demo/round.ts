@@ -35,11 +35,11 @@ async function playScene(scene: Scene, stage: Stage, signal: AbortSignal): Promi
     nodes.find(({ server }) => server.address === client.server);
 
   const newcomer = scene.target === 'newcomer' ? nodes.at(-1) : undefined;
-  await until(
-    'the servers to be ready and the client to be served',
-    signal,
-    () => inUse() !== undefined && nodes.every((node) => node === newcomer || isReady(node)),
-  );
+  // A server that an earlier scene broke may take seconds to be trusted again, and is not awaited.
+  await until('the client to be served, with another server to go to', signal, () => {
+    const ready = nodes.filter(isReady);
+    return ready.length > 1 && ready.some((node) => node === inUse());
+  });
   const node = (newcomer ?? inUse()) as DemoNode;
 
   sayTitle(scene.title(node.name));
@@ -58,7 +58,8 @@ async function playScene(scene: Scene, stage: Stage, signal: AbortSignal): Promi
       await until('the client to be served', signal, () => client.tally.answers > answers);
     } else {
       await until(`the client to leave ${node.name}`, signal, () => inUse() !== node);
-      await until(`apilb to take ${node.name} out of use`, signal, () => !isReady(node));
+      if (scene.blameless) await until(`${node.name} to be in use`, signal, () => isReady(node));
+      else await until(`apilb to take ${node.name} out of use`, signal, () => !isReady(node));
     }
   } finally {
     unsubscribe();

@@ -1,6 +1,8 @@
+import { LEASE_PATH } from './client.js';
 import { announce, type DemoNode, type Stage } from './stage.js';
 
 const SHUTDOWN_DELAY_MS = 1000;
+const SLOW_REQUEST_MS = 6000;
 
 export interface Scene {
   readonly title: (node: string) => string;
@@ -11,13 +13,15 @@ export interface Scene {
   readonly repair?: (node: DemoNode, stage: Stage) => void | Promise<void>;
   /** Whether only a cut can move the client. In any other scene, a cut is a mistake. */
   readonly needsCut?: boolean;
+  /** Whether the node itself is well, and must stay in use. */
+  readonly blameless?: boolean;
   /** Whether even one failed request is a mistake. */
   readonly lossless?: boolean;
 }
 
 /**
- * The two scenes with a cut come before the other faults, because apilb puts a cut off when every
- * other server has been out in the last 30 s.
+ * The scenes with a cut come before the other faults, and take out one server fewer than there are,
+ * because apilb puts a cut off when every other server has been out in the last 30 s.
  */
 export const SCENES: readonly Scene[] = [
   {
@@ -33,6 +37,13 @@ export const SCENES: readonly Scene[] = [
     repair: (node, { curator }) => announce(curator, node),
   },
   {
+    title: (node) => `A firewall forgets the client's connection to ${node}, which is well`,
+    target: 'in use',
+    begin: ({ server }) => void server.loseConnections(LEASE_PATH),
+    needsCut: true,
+    blameless: true,
+  },
+  {
     title: (node) => `${node} freezes: its connections stay open, and nothing answers`,
     target: 'in use',
     begin: ({ server }) => server.freeze(),
@@ -44,6 +55,14 @@ export const SCENES: readonly Scene[] = [
     target: 'in use',
     begin: ({ server }) => server.loseEtcd(),
     repair: ({ server }) => server.regainEtcd(),
+    needsCut: true,
+  },
+  {
+    title: (node) =>
+      `${node} turns slow: it says that it is ready, and takes 6 s over each request`,
+    target: 'in use',
+    begin: ({ server }) => server.delayRequests(SLOW_REQUEST_MS),
+    repair: ({ server }) => server.delayRequests(0),
     needsCut: true,
   },
   {

@@ -12,7 +12,7 @@ import {
 import { DemoClient } from './client.js';
 
 const LOOPBACK = '127.0.0.1';
-const NODE_NAMES = ['node-a', 'node-b', 'node-c'];
+const NODE_NAMES = ['node-a', 'node-b', 'node-c', 'node-d'];
 export const DRAIN_TIMEOUT = '1s'; // the default would be longer than the whole round
 
 export interface DemoNode {
