@@ -1,22 +1,44 @@
-import type { Lab } from '../../test/lab/index.js';
 import { program, run } from '../../test/lab/processes.js';
 import { eventually } from '../../test/support/eventually.js';
 import { freePort } from '../../test/support/ports.js';
 import type { RunningApilb } from '../../test/support/apilb-process.js';
+import type { Site } from './site.js';
 
-export const BALANCERS = ['apilb', 'nginx', 'haproxy', 'haproxy-tuned'] as const;
+export const APILBS = ['apilb', 'apilb-node', 'apilb-native'] as const;
+/** These leave open connections alone, so their clients hang until client-go gives up. */
+export const KUBESPRAY = ['nginx', 'haproxy'] as const;
+export const BALANCERS = [...APILBS, ...KUBESPRAY, 'haproxy-tuned'] as const;
+export const CUTTERS = [...APILBS, 'haproxy-tuned'] as const;
 export type BalancerName = (typeof BALANCERS)[number];
+type ApilbName = (typeof APILBS)[number];
 
 export const LABELS: Record<BalancerName, string> = {
   apilb: 'apilb',
+  'apilb-node': 'apilb, credentials',
+  'apilb-native': 'apilb, credentials, native',
   nginx: 'nginx, Kubespray',
   haproxy: 'HAProxy, Kubespray',
   'haproxy-tuned': 'HAProxy, tuned',
 };
 
-/** How often each checks a quiet server. nginx never does. */
-export const PROBE_INTERVAL_MS = { apilb: 10_000, haproxy: 15_000, 'haproxy-tuned': 1000 } as const;
+/** How often each checks a quiet server. nginx never does, and the relay makes no difference. */
+export const PROBE_INTERVAL_MS = {
+  apilb: 10_000,
+  'apilb-node': 10_000,
+  haproxy: 15_000,
+  'haproxy-tuned': 1000,
+} as const;
 export type ProberName = keyof typeof PROBE_INTERVAL_MS;
+
+export function isApilb(name: BalancerName): name is ApilbName {
+  return (APILBS as readonly string[]).includes(name);
+}
+
+export interface Tuning {
+  probeIntervalMs?: number;
+  /** More flags for apilb. */
+  flags?: string[];
+}
 
 export interface Balancer {
   name: BalancerName;
@@ -27,6 +49,7 @@ export interface Balancer {
   logs: RunningApilb['logs'];
   /** Only apilb is asked. It may put a cut off for as long as this is false. */
   seesAllReady?(): Promise<boolean>;
+  status?: RunningApilb['status'];
   stop(): Promise<unknown>;
 }
 
@@ -85,20 +108,23 @@ function tunedHaproxySettings(intervalMs: number): string {
   `;
 }
 
-function haproxyConfig(listen: string, backends: string[], settings: string): string {
-  const servers = backends.map((at, index) => `server s${index} ${at} check check-ssl verify none`);
+function haproxyConfig(listen: string, backends: string[], settings: string, each: string): string {
+  const servers = backends.map(
+    (at, index) => `server s${index} ${at} check check-ssl verify none ${each}`,
+  );
   const lines = ['global', 'maxconn 400', 'listen servers', `bind ${listen}`, 'mode tcp'];
   return `${[...lines, 'balance leastconn', settings.trim(), ...servers].join('\n')}\n`;
 }
 
 /** Resolves when it listens and, for apilb, has seen every server. */
 export async function startBalancer(
-  lab: Lab,
+  site: Site,
   name: BalancerName,
   backends: string[],
-  probeIntervalMs?: number,
+  tuning: Tuning = {},
 ): Promise<Balancer> {
-  if (name === 'apilb') return startApilb(lab, backends, probeIntervalMs);
+  if (isApilb(name)) return startApilb(site, name, backends, tuning);
+  const { lab } = site;
   const address = `127.0.0.1:${await freePort()}`;
   let command: string[];
   if (name === 'nginx') {
@@ -106,8 +132,10 @@ export async function startBalancer(
     command = [program('nginx'), '-e', 'stderr', '-c', lab.writeFile('nginx.conf', config)];
   } else {
     const settings = name === 'haproxy' ? kubesprayHaproxySettings : tunedHaproxySettings;
-    const intervalMs = probeIntervalMs ?? PROBE_INTERVAL_MS[name];
-    const config = haproxyConfig(address, backends, settings(intervalMs));
+    const intervalMs = tuning.probeIntervalMs ?? PROBE_INTERVAL_MS[name];
+    // HAProxy 2.6 ignores this on `default-server`.
+    const each = name === 'haproxy' ? '' : 'tcp-ut 2s';
+    const config = haproxyConfig(address, backends, settings(intervalMs), each);
     command = [program('haproxy'), '-db', '-f', lab.writeFile('haproxy.cfg', config)];
   }
   const peer = lab.launch(command);
@@ -118,9 +146,18 @@ export async function startBalancer(
   return { name, address, pid: Number(peer.child.pid), logs: [], stop: () => peer.stop() };
 }
 
-async function startApilb(lab: Lab, backends: string[], intervalMs?: number): Promise<Balancer> {
-  const interval = intervalMs === undefined ? [] : ['--health-interval', `${intervalMs}ms`];
-  const apilb = await lab.startApilb(['--backend', backends.join(), ...interval]);
+async function startApilb(
+  { lab, node }: Site,
+  name: ApilbName,
+  backends: string[],
+  { probeIntervalMs, flags = [] }: Tuning,
+): Promise<Balancer> {
+  const apilb = await lab.startApilb([
+    ...['--backend', backends.join(), '--relay', name === 'apilb-native' ? 'native' : 'net'],
+    ...(name === 'apilb' ? [] : ['--kubeconfig', lab.writeKubeconfig(backends[0] ?? '', node)]),
+    ...(probeIntervalMs === undefined ? [] : ['--health-interval', `${probeIntervalMs}ms`]),
+    ...flags,
+  ]);
   const stop = (): Promise<unknown> => apilb.stop('SIGKILL');
   const seesAllReady = async (): Promise<boolean> => {
     const ready = (await apilb.status()).backends.filter(({ health }) => health === 'ready');
@@ -130,6 +167,6 @@ async function startApilb(lab: Lab, backends: string[], intervalMs?: number): Pr
     await stop();
     throw new Error(`apilb did not find every server ready: ${JSON.stringify(apilb.logs)}`);
   });
-  const pid = Number(apilb.child.pid);
-  return { name: 'apilb', address: apilb.address, pid, logs: apilb.logs, seesAllReady, stop };
+  const { address, logs, child, status } = apilb;
+  return { name, address, pid: Number(child.pid), logs, seesAllReady, status, stop };
 }

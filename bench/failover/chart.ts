@@ -3,7 +3,7 @@ import { formatTime, samplesOf, timesOf, type Results } from './results.js';
 import { FAILOVER_ROWS } from './tables.js';
 
 const WIDTH_PX = 820;
-const LEFT_PX = 170;
+const LEFT_PX = 190;
 const TOP_PX = 64;
 const LINE_PX = 19;
 const PX_PER_SECOND = 11;

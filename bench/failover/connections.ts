@@ -5,16 +5,25 @@ export interface Connection {
   local: string;
   remote: string;
   bytesSent: number;
+  /** Only if owners were asked for, which is slow. */
+  pid: number | undefined;
 }
 
-/** A process's open TCP connections. The kernel is asked, so every balancer is judged alike. */
-export async function connectionsOf(lab: Lab, pid: number | undefined): Promise<Connection[]> {
-  const table = await run([...lab.prefix, program('ss'), '-HOtnpi', 'state', 'established']);
+/** The clients' and balancers' open TCP connections. The kernel judges every balancer alike. */
+export async function openConnections(lab: Lab, { owners = false } = {}): Promise<Connection[]> {
+  const flags = owners ? '-HOtnpi' : '-HOtni';
+  const table = await run([...lab.prefix, program('ss'), flags, 'state', 'established']);
   return table
     .split('\n')
-    .filter((line) => line.includes(`pid=${pid},`))
+    .filter((line) => line !== '')
     .map((line) => {
       const [, , local = '', remote = ''] = line.trim().split(/\s+/);
-      return { local, remote, bytesSent: Number(/bytes_sent:(\d+)/.exec(line)?.[1] ?? 0) };
+      const pid = /pid=(\d+),/.exec(line)?.[1];
+      const bytesSent = Number(/bytes_sent:(\d+)/.exec(line)?.[1] ?? 0);
+      return { local, remote, bytesSent, pid: pid === undefined ? undefined : Number(pid) };
     });
+}
+
+export function portOf(address: string): number {
+  return Number(address.split(':').at(-1));
 }

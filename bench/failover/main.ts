@@ -4,30 +4,42 @@ import { availableParallelism, cpus } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { NATIVE_MODULE } from '../../src/proxy/load-relay.js';
 import { codeOf, InputError, messageOf } from '../../src/values/errors.js';
-import { startLab, type Lab } from '../../test/lab/index.js';
 import { launch, program } from '../../test/lab/processes.js';
 import { APILB } from '../../test/support/apilb-process.js';
 import { findProgram } from '../../test/support/programs.js';
+import { APILBS, BALANCERS, type BalancerName } from './balancers.js';
 import { drawChart } from './chart.js';
-import { FAULTS, type Fault } from './faults.js';
+import { FAULTS } from './faults/index.js';
+import type { Fault } from './measure.js';
 import { measureProbeCosts } from './probe-cost.js';
-import { formatTime, loadResults, saveResults, type Results, type Sample } from './results.js';
+import {
+  formatTime,
+  loadResults,
+  merge,
+  saveResults,
+  type Results,
+  type Sample,
+} from './results.js';
+import { mend, startSite, type Site } from './site.js';
 import { formatTables } from './tables.js';
-import { all, Trial } from './trial.js';
+import { formatTargets } from './targets.js';
+import { Trial } from './trial.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PROBE_COST = 'probe-cost';
 const STEPS = Object.keys(FAULTS).flatMap((name) => (name === 'kill' ? [PROBE_COST, name] : name));
 const PROGRAMS = ['etcd', 'kube-apiserver', 'kubectl', 'haproxy', 'nginx', 'ip', 'ss', 'nft'];
-const MAX_RUNS = 20;
+const MAX_RUNS = 10; // side by side, each run is up to ten balancers and their clients
 const TABLES = /(?<=<!-- results -->\n)[^]*(?=<!-- end of results -->)/;
-const USAGE = `usage: npm run bench:failover -- [--runs N] [--only FAULT,...] [--out DIR] [--docs]
+const USAGE = `usage: npm run bench:failover -- [--runs N] [--only FAULT,...] [--no-peers] [--out DIR] [--docs]
 faults: ${STEPS.join(', ')}; or none, to report on saved results`;
 
 interface Options {
   runs: number;
   steps: string[];
+  balancers: readonly BalancerName[];
   merge: boolean;
   out: string;
   docs: boolean;
@@ -38,6 +50,7 @@ function readOptions(): Options {
     options: {
       runs: { type: 'string', default: '5' },
       only: { type: 'string' },
+      'no-peers': { type: 'boolean', default: false },
       out: { type: 'string', default: join(ROOT, 'build/failover') },
       docs: { type: 'boolean', default: false },
     },
@@ -50,7 +63,9 @@ function readOptions(): Options {
   const unknown = only.find((name) => name !== 'none' && !STEPS.includes(name));
   if (unknown !== undefined) throw new InputError(`there is no fault called "${unknown}"`);
   const steps = STEPS.filter((name) => only.includes(name));
-  return { runs, steps, merge: values.only !== undefined, out: values.out, docs: values.docs };
+  const { 'no-peers': alone, out, docs } = values;
+  const balancers = alone ? APILBS : BALANCERS;
+  return { runs, steps, balancers, merge: alone || values.only !== undefined, out, docs };
 }
 
 function checkMachine(): void {
@@ -58,6 +73,7 @@ function checkMachine(): void {
   if (missing.length > 0) throw new InputError(`put these on PATH: ${missing.join(', ')}`);
   if (process.getuid?.() !== 0) throw new InputError('run as root, to make network namespaces');
   if (!existsSync(APILB)) throw new InputError('run `npm run build` first');
+  if (!existsSync(NATIVE_MODULE)) throw new InputError('run `npm run build:native` first');
 }
 
 async function describeMachine(): Promise<string> {
@@ -81,63 +97,67 @@ function progress(message: string): void {
   console.error(`${((performance.now() - startedAt) / 1000).toFixed(0).padStart(5)} s  ${message}`);
 }
 
-/** Undoes every fault, and leaves all servers ready and running with these flags. */
-async function mend(lab: Lab, flags: string[] = []): Promise<void> {
-  const mended = lab.servers.map(async (server) => {
-    server.thaw();
-    server.restoreEtcd();
-    await server.passPackets();
-    if (server.extraFlags.join() !== flags.join()) await server.kill();
-    await (server.running ? server.ready() : server.start(flags));
-  });
-  await all(mended);
+function summarise(samples: Sample[]): string {
+  const rows = [...new Set(samples.map(({ row }) => row))];
+  const lines = rows.flatMap((row) =>
+    BALANCERS.flatMap((balancer) => {
+      const seen = samples
+        .filter((each) => each.row === row && each.balancer === balancer)
+        .map(
+          (each) => `${formatTime(each)}, ${each.failures.length} failed${each.cut ? ', cut' : ''}`,
+        );
+      return seen.length > 0 ? `\n         ${row}, ${balancer}: ${seen.join('; ')}` : [];
+    }),
+  );
+  return lines.join('');
 }
 
-async function runFault(lab: Lab, name: string, fault: Fault, options: Options): Promise<Sample[]> {
-  const attempt = async (run: number): Promise<Sample[]> => {
-    await mend(lab, fault.serverFlags);
-    const trial = new Trial(lab, run, (run + 0.5) / options.runs);
+async function runFault(
+  site: Site,
+  name: string,
+  fault: Fault,
+  options: Options,
+): Promise<Sample[]> {
+  const attempt = async (turn: number, phases: number[]): Promise<Sample[]> => {
+    await mend(site, fault.serverFlags?.(site));
+    const trial = new Trial(site, turn, phases, options.balancers);
     try {
-      const samples = await fault.run(trial);
-      const seen = samples.map(
-        (each) =>
-          `${each.balancer} ${formatTime(each)}, ${each.failures.length} failed${each.cut ? ', cut' : ''}`,
-      );
-      progress(`${name} ${run + 1}: ${seen.join('; ')}`);
-      return samples;
+      return await fault.run(trial);
     } finally {
       await trial.close();
-      const lines = trial.balancers.flatMap(({ logs }) => logs.map((line) => JSON.stringify(line)));
-      writeFileSync(join(options.out, 'logs', `${name}-${run + 1}.jsonl`), `${lines.join('\n')}\n`);
+      const lines = trial.seats.flatMap(({ row, phase, balancer }) =>
+        balancer.logs.map((line) =>
+          JSON.stringify({ row, balancer: balancer.name, phase, ...line }),
+        ),
+      );
+      writeFileSync(
+        join(options.out, 'logs', `${name}-${turn + 1}.jsonl`),
+        `${lines.join('\n')}\n`,
+      );
     }
   };
-  // Only a run that could not be set up throws. A bad result is a result, and is never repeated.
-  const runOnce = (run: number): Promise<Sample[]> =>
-    attempt(run).catch((error: unknown) => {
-      progress(`${name} ${run + 1} could not be run, trying again: ${messageOf(error)}`);
-      return attempt(run);
-    });
-  const runs = Array.from({ length: options.runs }, (_, run) => run);
-  if (fault.runsTogether) {
-    await mend(lab, fault.serverFlags);
-    return (await all(runs.map(runOnce))).flat();
-  }
+  const phases = Array.from({ length: options.runs }, (_, run) => (run + 0.5) / options.runs);
+  const trials = fault.inTurn ? phases.map((phase) => [phase]) : [phases];
   const samples: Sample[] = [];
-  for (const run of runs) samples.push(...(await runOnce(run)));
+  for (const [turn, shared] of trials.entries()) {
+    // Only a trial that could not be set up throws. A bad result is a result, and is never repeated.
+    const seen = await attempt(turn, shared).catch((error: unknown) => {
+      progress(`${name} could not be run, trying again: ${messageOf(error)}`);
+      return attempt(turn, shared);
+    });
+    samples.push(...seen);
+  }
+  progress(`${name}${summarise(samples)}`);
   return samples;
 }
 
-async function runStep(lab: Lab, name: string, options: Options, results: Results): Promise<void> {
+async function runStep(site: Site, name: string, options: Options): Promise<Partial<Results>> {
   const fault = FAULTS[name];
-  if (fault) {
-    const samples = await runFault(lab, name, fault, options);
-    const rows = new Set(samples.map(({ row }) => row));
-    results.samples = [...results.samples.filter(({ row }) => !rows.has(row)), ...samples];
-  } else {
-    await mend(lab);
-    results.probeCosts = await measureProbeCosts(lab);
-    progress(name);
-  }
+  if (fault) return { samples: await runFault(site, name, fault, options) };
+  await mend(site);
+  const probeCosts = await measureProbeCosts(site, options.balancers);
+  progress(name);
+  return { probeCosts };
 }
 
 function writeFigures(directory: string, results: Results): void {
@@ -160,12 +180,22 @@ function writeDocs(results: Results): void {
 async function measure(options: Options, saved: Results | undefined): Promise<Results> {
   checkMachine();
   mkdirSync(join(options.out, 'logs'), { recursive: true });
-  const results = { samples: [], probeCosts: [], ...saved, machine: await describeMachine() };
-  const lab = await startLab({ namespaces: true });
+  let results: Results = {
+    samples: [],
+    probeCosts: [],
+    ...saved,
+    machine: await describeMachine(),
+  };
+  let site: Site | undefined;
   try {
     for (const name of options.steps) {
+      const etcdMembers = FAULTS[name]?.etcdMembers ?? 1;
+      if (site?.etcdMembers !== etcdMembers) {
+        await site?.lab.stop();
+        site = await startSite(etcdMembers);
+      }
       try {
-        await runStep(lab, name, options, results);
+        results = merge(results, await runStep(site, name, options));
         writeFigures(options.out, results);
       } catch (error) {
         progress(`${name} failed; repeat it with --only ${name}: ${messageOf(error)}`);
@@ -173,7 +203,7 @@ async function measure(options: Options, saved: Results | undefined): Promise<Re
       }
     }
   } finally {
-    await lab.stop();
+    await site?.lab.stop();
   }
   return results;
 }
@@ -183,7 +213,7 @@ try {
   const saved = options.merge ? loadResults(join(options.out, 'failover.json')) : undefined;
   const results = options.steps.length > 0 ? await measure(options, saved) : saved;
   if (!results) throw new InputError(`${options.out} holds no results yet`);
-  console.log(formatTables(results));
+  console.log(`${formatTables(results)}\n\n${formatTargets(results)}`);
   if (options.docs) writeDocs(results);
 } catch (error) {
   if (!(error instanceof InputError) && !codeOf(error)?.startsWith('ERR_PARSE_ARGS')) throw error;

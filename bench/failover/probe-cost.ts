@@ -1,49 +1,96 @@
 import { sleep } from '../../src/values/sleep.js';
-import type { Lab } from '../../test/lab/index.js';
-import { PROBE_INTERVAL_MS, startBalancer, type ProberName } from './balancers.js';
+import { LeaseClient, type Lab } from '../../test/lab/index.js';
+import {
+  isApilb,
+  PROBE_INTERVAL_MS,
+  startBalancer,
+  type BalancerName,
+  type ProberName,
+} from './balancers.js';
 import type { ProbeCost } from './results.js';
+import { readMetrics, sum } from './server-metrics.js';
+import type { Site } from './site.js';
 
 // One node's probes vanish in a server's idle noise, so each prober runs at a small fleet's rate.
 const FLEET_INTERVAL_MS = 20;
-const WINDOW_MS = 12_000;
+const HOME_INTERVAL_MS = 100; // long beside a probe itself, so that the intervals set the counts
+const WINDOW_MS = 10_000;
 const WARM_UP_MS = 500;
-const PROBES = /^apiserver_request_total\{.*subresource="\/?(?:readyz|healthz|livez)".*\} (\S+)$/gm;
-const ABORTED_HANDSHAKES = /^apiserver_tls_handshake_errors_total (\S+)$/gm;
+const RENEWAL_INTERVAL_MS = 2000;
+const PROBES = /^apiserver_request_total\{.*subresource="\/?(?:readyz|healthz|livez)"/;
+/** What apilb times when it suspects a server, by its credentials. */
+const TIMED_REQUESTS =
+  /^apiserver_request_total\{.*resource="(?:leases|configmaps|\/version)".*verb="GET"/;
+const ABORTED_HANDSHAKES = /^apiserver_tls_handshake_errors_total /;
 
 interface Counts {
   at: number;
-  probes: number;
+  /** For each server. */
+  probes: number[];
+  timedRequests: number;
   aborted: number;
 }
 
 /** The servers do the counting, so every prober is judged alike. */
 async function count(lab: Lab): Promise<Counts> {
   const at = performance.now();
-  const pages = await Promise.all(lab.servers.map((server) => server.get('/metrics')));
-  const metrics = pages.map(({ body }) => body).join('\n');
-  const sum = (series: RegExp): number => {
-    const values = [...metrics.matchAll(series)].map(([, value]) => Number(value));
-    if (values.length === 0) throw new Error(`the servers' metrics lack ${series.source}`);
-    return values.reduce((a, b) => a + b);
+  const pages = await Promise.all(lab.servers.map(readMetrics));
+  const each = (series: RegExp): number[] => pages.map((total) => total(series));
+  return {
+    at,
+    probes: each(PROBES),
+    timedRequests: sum(each(TIMED_REQUESTS)),
+    aborted: sum(each(ABORTED_HANDSHAKES)),
   };
-  return { at, probes: sum(PROBES), aborted: sum(ABORTED_HANDSHAKES) };
 }
 
 /** CPU milliseconds a millisecond, of all servers together. */
 async function load(lab: Lab, windowMs: number): Promise<number> {
-  const cpuMs = (): number => lab.servers.reduce((sum, server) => sum + server.cpuMs(), 0);
+  const cpuMs = (): number => sum(lab.servers.map((server) => server.cpuMs()));
   await sleep(WARM_UP_MS);
   const [before, began] = [cpuMs(), performance.now()];
   await sleep(windowMs);
   return (cpuMs() - before) / (performance.now() - began);
 }
 
-export async function measureProbeCosts(lab: Lab): Promise<ProbeCost[]> {
+/** Counts what an apilb with one client asks of each server under `--balance home`. */
+async function countAtHome(site: Site, name: ProberName): Promise<Partial<ProbeCost>> {
+  const { lab } = site;
+  const tuning = { probeIntervalMs: HOME_INTERVAL_MS, flags: ['--balance=home'] };
+  const balancer = await startBalancer(site, name, lab.addresses, tuning);
+  const proxy = await lab.kubectlProxy(balancer.address);
+  const client = await LeaseClient.start(proxy, RENEWAL_INTERVAL_MS);
+  try {
+    await sleep(WARM_UP_MS);
+    const before = await count(lab);
+    await sleep(WINDOW_MS / 2);
+    const after = await count(lab);
+    const probes = after.probes.map((total, index) => total - (before.probes[index] ?? 0));
+    return {
+      homeShare: sum(probes) / probes.length / Math.max(...probes),
+      otherRequests: after.timedRequests - before.timedRequests,
+    };
+  } finally {
+    await client.stop();
+    await proxy.stop();
+    await balancer.stop();
+  }
+}
+
+export async function measureProbeCosts(
+  site: Site,
+  included: readonly BalancerName[],
+): Promise<ProbeCost[]> {
+  const { lab } = site;
+  const names = (Object.keys(PROBE_INTERVAL_MS) as ProberName[]).filter((name) =>
+    included.includes(name),
+  );
   await count(lab);
   const idleBefore = await load(lab, WINDOW_MS / 2);
   const measured = [];
-  for (const name of Object.keys(PROBE_INTERVAL_MS) as ProberName[]) {
-    const balancer = await startBalancer(lab, name, lab.addresses, FLEET_INTERVAL_MS);
+  for (const name of names) {
+    const tuning = { probeIntervalMs: FLEET_INTERVAL_MS };
+    const balancer = await startBalancer(site, name, lab.addresses, tuning);
     try {
       const before = await count(lab);
       const busy = await load(lab, WINDOW_MS);
@@ -53,14 +100,17 @@ export async function measureProbeCosts(lab: Lab): Promise<ProbeCost[]> {
     }
   }
   const idle = (idleBefore + (await load(lab, WINDOW_MS / 2))) / 2;
-  return measured.map(({ name, before, busy, after }) => {
-    const probes = after.probes - before.probes;
+  const costs: ProbeCost[] = [];
+  for (const { name, before, busy, after } of measured) {
+    const probes = sum(after.probes) - sum(before.probes);
     if (probes === 0 || busy <= idle) throw new Error(`${name}'s probes were lost in the noise`);
-    return {
+    costs.push({
       balancer: name,
       probes,
       cpuMsPerProbe: ((busy - idle) * (after.at - before.at)) / probes,
       abortedHandshakes: after.aborted - before.aborted,
-    };
-  });
+      ...(isApilb(name) ? await countAtHome(site, name) : {}),
+    });
+  }
+  return costs;
 }

@@ -1,27 +1,45 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import type { BalancerName, ProberName } from './balancers.js';
+import { PROBE_INTERVAL_MS, type BalancerName, type ProberName } from './balancers.js';
 
-export type RowName =
+export type Case =
   | 'kill'
   | 'freeze'
-  | 'freeze-kubelet'
+  | 'freeze-home'
+  | 'freeze-prefer'
+  | 'freeze-probes-lost'
+  | 'freeze-stutter'
   | 'drop'
   | 'etcd'
   | 'anonymous-off'
   | 'handshake'
+  | 'crowd'
+  | 'connection-dropped'
+  | 'connection-lost'
+  | 'etcd-unnoticed'
+  | 'etcd-far'
+  | 'slow'
+  | 'certificate'
   | 'restart'
   | 'restart-delay'
   | 'pause'
   | 'all-etcd'
   | 'all-etcd-probed'
   | 'all-unreachable'
-  | 'balancer-paused';
+  | 'balancer-paused'
+  | 'all-slow'
+  | 'election'
+  | 'long-request'
+  | 'streams'
+  | 'far'
+  | 'loss';
+/** A case at five renewals a second, or at a kubelet's pace. */
+export type RowName = Case | `${Case}-kubelet`;
 
 /** What one balancer's client saw in one run. */
 export interface Sample {
   row: RowName;
   balancer: BalancerName;
-  /** The longest gap or handshake. With `over`, it had not ended and this is the limit. */
+  /** The time that the row is about. With `over`, it had not ended and this is the limit. */
   ms: number;
   over: boolean;
   /** Why each failed request failed. */
@@ -36,6 +54,10 @@ export interface ProbeCost {
   probes: number;
   cpuMsPerProbe: number;
   abortedHandshakes: number;
+  /** Under `--balance home`, an average server's probes as a share of the home server's. */
+  homeShare?: number;
+  /** What it asked for besides /readyz meanwhile. */
+  otherRequests?: number;
 }
 
 export interface Results {
@@ -51,6 +73,27 @@ export function loadResults(path: string): Results | undefined {
 export function saveResults(path: string, results: Results): void {
   writeFileSync(`${path}.new`, `${JSON.stringify(results, null, 1)}\n`);
   renameSync(`${path}.new`, path);
+}
+
+/** Each new figure replaces those of the same row and balancer. */
+export function merge(
+  results: Results,
+  { samples = [], probeCosts = [] }: Partial<Results>,
+): Results {
+  const isStale = ({ row, balancer }: Sample): boolean =>
+    samples.some((sample) => sample.row === row && sample.balancer === balancer);
+  const isStaleCost = ({ balancer }: ProbeCost): boolean =>
+    probeCosts.some((cost) => cost.balancer === balancer);
+  return {
+    machine: results.machine,
+    samples: [...results.samples.filter((sample) => !isStale(sample)), ...samples],
+    probeCosts: [...results.probeCosts.filter((cost) => !isStaleCost(cost)), ...probeCosts],
+  };
+}
+
+/** The cores that the probes of 1,000 nodes take on each server. */
+export function coresOf({ balancer, cpuMsPerProbe }: ProbeCost): number {
+  return (1000 * cpuMsPerProbe) / PROBE_INTERVAL_MS[balancer];
 }
 
 export function samplesOf(results: Results, row: RowName, balancer: BalancerName): Sample[] {

@@ -1,137 +1,136 @@
-import { BALANCERS, LABELS, PROBE_INTERVAL_MS, type BalancerName } from './balancers.js';
+import { BALANCERS, LABELS, type BalancerName } from './balancers.js';
 import {
+  coresOf,
   formatTime,
   medianAndWorst,
   samplesOf,
   timesOf,
+  type Case,
   type ProbeCost,
   type Results,
   type RowName,
   type Sample,
 } from './results.js';
 
-interface Row {
-  name: RowName;
+interface Row<Name = RowName> {
+  name: Name;
   title: string;
-  target?: { text: string; met(own: Sample[], peers: Sample[][]): boolean };
 }
 
-function under(limitMs: number): NonNullable<Row['target']> {
-  return {
-    text: `under ${limitMs / 1000} s`,
-    met: (own) => own.every(({ ms, over }) => !over && ms < limitMs),
-  };
-}
-
-/** Its median must beat each peer's median, and its worst each peer's worst. */
-const FIRST_OFF_A_SILENT_SERVER: Row['target'] = {
-  text: 'under 2.5 s, and first',
-  met: (own, peers) =>
-    under(2500).met(own, peers) &&
-    peers.every((peer) =>
-      (timesOf(peer) ?? []).every(({ ms }, index) => (timesOf(own)?.[index]?.ms ?? ms) < ms),
-    ),
-};
-const WARNS_ONCE: Row['target'] = {
-  text: 'under 2.5 s, one warning',
-  met: (own) => under(2500).met(own, []) && own.every(({ warnings }) => warnings.length === 1),
-};
-const NO_FAILURE: Row['target'] = {
-  text: 'none',
-  met: (own) => own.every(({ failures, over }) => failures.length === 0 && !over),
-};
-const NO_CUT: Row['target'] = { text: 'none', met: (own) => own.every(({ cut }) => !cut) };
+/** A row's title, and its cell for each balancer that took part. */
+type Line = [title: string, cell: (balancer: BalancerName) => string | undefined];
 
 export const FAILOVER_ROWS: Row[] = [
-  { name: 'kill', title: 'Killed', target: under(500) },
-  { name: 'freeze', title: 'Frozen', target: FIRST_OFF_A_SILENT_SERVER },
-  { name: 'drop', title: 'Packets dropped', target: FIRST_OFF_A_SILENT_SERVER },
-  { name: 'etcd', title: 'Loses etcd', target: under(6000) },
+  { name: 'kill', title: 'Killed' },
+  { name: 'freeze', title: 'Frozen' },
+  { name: 'drop', title: 'Packets dropped' },
+  { name: 'etcd', title: 'Loses etcd' },
   { name: 'freeze-kubelet', title: 'Frozen, one renewal in 10 s' },
 ];
-const TIMED_ROWS: Row[] = [
+const GAP_ROWS: Row[] = [
   ...FAILOVER_ROWS,
-  { name: 'anonymous-off', title: 'Frozen, anonymous auth off', target: WARNS_ONCE },
-  { name: 'handshake', title: 'Just frozen: a new handshake', target: under(1000) },
+  { name: 'freeze-home', title: 'Frozen, under `--balance home`' },
+  { name: 'freeze-prefer', title: 'Frozen, under `--prefer`' },
+  { name: 'anonymous-off', title: 'Frozen, anonymous auth off' },
+  { name: 'freeze-probes-lost', title: 'Frozen, the probe connections to the others lost' },
+  { name: 'freeze-stutter', title: 'Frozen, the balancer stopped for 600 ms a second' },
+  { name: 'crowd', title: 'Well, while 255 members join on a busy core' },
+];
+const atBothPaces = ({ name, title }: Row<Case>): Row[] => [
+  { name, title },
+  { name: `${name}-kubelet`, title: 'The same, one renewal in 10 s' },
+];
+const WAIT_ROWS: Row[] = [
+  ...atBothPaces({ name: 'connection-dropped', title: "One connection's packets are dropped" }),
+  ...atBothPaces({ name: 'connection-lost', title: 'One connection is acknowledged and lost' }),
+  ...atBothPaces({ name: 'etcd-unnoticed', title: 'Loses etcd, unseen by /readyz' }),
+  { name: 'etcd-kubelet', title: 'Loses etcd, one renewal in 10 s' },
+];
+const STAY_ROWS: Row[] = [
+  ...atBothPaces({ name: 'slow', title: 'Takes 6 s over each request' }),
+  ...atBothPaces({ name: 'etcd-far', title: 'Its etcd is 1.5 s away' }),
+];
+const OPENING_ROWS: Row[] = [
+  { name: 'handshake', title: 'Just frozen: the slowest handshake' },
+  { name: 'certificate', title: 'Its certificate expires: the last client sent there' },
 ];
 const FAILURE_ROWS: Row[] = [
-  ...FAILOVER_ROWS.map(({ name, title }) => ({ name, title })),
-  { name: 'restart', title: 'All restarted in turn', target: NO_FAILURE },
-  { name: 'restart-delay', title: 'All restarted, with a shutdown delay', target: NO_FAILURE },
+  ...FAILOVER_ROWS,
+  { name: 'restart', title: 'All restarted in turn' },
+  { name: 'restart-delay', title: 'All restarted, with a shutdown delay' },
 ];
-const CUT_ROWS: Row[] = [
-  { name: 'pause', title: 'One server pauses for 1 s', target: NO_CUT },
-  { name: 'all-etcd', title: 'All lose etcd for 10 s, no other prober', target: NO_CUT },
-  { name: 'all-etcd-probed', title: 'All lose etcd for 10 s, others probing', target: NO_CUT },
-  { name: 'all-unreachable', title: 'All unreachable for 10 s', target: NO_CUT },
-  { name: 'balancer-paused', title: 'The balancer is paused for 10 s', target: NO_CUT },
+/** Each counts both paces together. */
+export const CUT_ROWS: Row<Case>[] = [
+  { name: 'pause', title: 'One server pauses for 1 s' },
+  { name: 'all-etcd', title: 'All lose etcd for 10 s, no other prober' },
+  { name: 'all-etcd-probed', title: 'All lose etcd for 10 s, others probing' },
+  { name: 'all-unreachable', title: 'All unreachable for 10 s' },
+  { name: 'balancer-paused', title: 'The balancer is paused for 10 s' },
+  { name: 'all-slow', title: 'All take 6 s over each request' },
+  { name: 'election', title: 'etcd elects a new leader' },
+  { name: 'long-request', title: 'A request takes a minute' },
+  { name: 'streams', title: 'Streams shaped as cp, exec and port-forward' },
+  { name: 'far', title: 'Round trips take 300 ms' },
+  { name: 'loss', title: '2% of packets are lost' },
 ];
 
-function verdict(text: string, met: boolean): string {
-  return `${text}: ${met ? 'met' : '**missed**'}`;
-}
-
-function table(caption: string, corner: string, rows: string[][]): string[] {
+/** Leaves out the rows and columns that have no figure. */
+function table(caption: string, corner: string, lines: Line[]): string[] {
+  const columns = BALANCERS.filter((name) => lines.some(([, cell]) => cell(name) !== undefined));
+  const rows = lines
+    .filter(([, cell]) => columns.some((name) => cell(name) !== undefined))
+    .map(([title, cell]) => [title, ...columns.map((name) => cell(name) ?? '')]);
   if (rows.length === 0) return [];
-  const head = [corner, ...BALANCERS.map((name) => LABELS[name]), "apilb's target"];
-  const lines = [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`);
-  return [`${caption}\n\n${lines.join('\n')}`];
+  const head = [corner, ...columns.map((name) => LABELS[name])];
+  const text = [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`);
+  return [`${caption}\n\n${text.join('\n')}`];
 }
 
-function faultRows(results: Results, rows: Row[], cell: (samples: Sample[]) => string): string[][] {
-  return rows.flatMap(({ name, title, target }) => {
-    const columns = BALANCERS.map((balancer) => samplesOf(results, name, balancer));
-    const [own = [], ...peers] = columns;
-    if (own.length === 0) return [];
-    const cells = columns.map((samples) => (samples.length > 0 ? cell(samples) : 'not run'));
-    return [[title, ...cells, target ? verdict(target.text, target.met(own, peers)) : '']];
-  });
-}
-
-function timeCell(samples: Sample[]): string {
+function timeCell(samples: Sample[]): string | undefined {
   const [median, worst] = timesOf(samples) ?? [];
-  if (!median || !worst) return '';
+  if (!median || !worst) return undefined;
   return median.over ? formatTime(median) : `${formatTime(median)} / ${formatTime(worst)}`;
 }
 
-function failureCell(samples: Sample[]): string {
-  const spread = medianAndWorst(samples, ({ failures }) => failures.length) ?? [];
-  return spread.map(({ failures, over }) => `${failures.length}${over ? '+' : ''}`).join(' / ');
+function failureCell(samples: Sample[]): string | undefined {
+  return medianAndWorst(samples, ({ failures }) => failures.length)
+    ?.map(({ failures, over }) => `${failures.length}${over ? '+' : ''}`)
+    .join(' / ');
 }
 
-function cutCell(samples: Sample[]): string {
-  return `${samples.filter(({ cut }) => cut).length} of ${samples.length}`;
+function cutLines(results: Results): Line[] {
+  return CUT_ROWS.map(({ name, title }) => [
+    title,
+    (balancer) => {
+      const samples = [name, `${name}-kubelet` as const].flatMap((row) =>
+        samplesOf(results, row, balancer),
+      );
+      const cuts = samples.filter(({ cut }) => cut);
+      return samples.length > 0 ? `${cuts.length} of ${samples.length}` : undefined;
+    },
+  ]);
 }
 
-function costRows({ probeCosts }: Results): string[][] {
-  const costOf = (name: BalancerName): ProbeCost | undefined =>
-    probeCosts.find(({ balancer }) => balancer === name);
-  const [own, stock, tuned] = [costOf('apilb'), costOf('haproxy'), costOf('haproxy-tuned')];
-  if (!own || !stock || !tuned) return [];
-  const cells = (cell: (cost: ProbeCost) => string): string[] =>
-    BALANCERS.map(costOf).map((cost) => (cost ? cell(cost) : 'no probes'));
-  const cores = ({ balancer, cpuMsPerProbe }: ProbeCost): number =>
-    (1000 * cpuMsPerProbe) / PROBE_INTERVAL_MS[balancer];
-  const share = (peer: ProbeCost, divisor: number): string =>
-    verdict(`1/${divisor} of ${LABELS[peer.balancer]}`, cores(own) * divisor <= cores(peer));
+function costLines({ probeCosts }: Results): Line[] {
+  const line = (title: string, cell: (cost: ProbeCost) => string | undefined): Line => [
+    title,
+    (name) => probeCosts.filter(({ balancer }) => balancer === name).map(cell)[0],
+  ];
   return [
-    ['CPU for one probe', ...cells(({ cpuMsPerProbe }) => `${cpuMsPerProbe.toFixed(2)} ms`), ''],
-    [
-      'Cores for 1,000 nodes (computed)',
-      ...cells((cost) => cores(cost).toFixed(3)),
-      `${share(stock, 3)}; ${share(tuned, 20)}`,
-    ],
-    [
-      'Aborted handshakes',
-      ...cells(({ abortedHandshakes, probes }) => `${abortedHandshakes} in ${probes} probes`),
-      verdict('none', own.abortedHandshakes === 0),
-    ],
+    line('CPU for one probe', ({ cpuMsPerProbe }) => `${cpuMsPerProbe.toFixed(2)} ms`),
+    line('Cores for 1,000 nodes (computed)', (cost) => coresOf(cost).toFixed(3)),
+    line('The same under `--balance home`', (cost) =>
+      cost.homeShare === undefined ? undefined : (coresOf(cost) * cost.homeShare).toFixed(3),
+    ),
+    line('Requests other than /readyz', ({ otherRequests }) => otherRequests?.toString()),
+    line('Aborted handshakes', (cost) => `${cost.abortedHandshakes} in ${cost.probes} probes`),
   ];
 }
 
 function describeRuns(results: Results): string {
-  const rows = new Set(results.samples.map(({ row }) => row));
-  const counts = [...rows].map((row) => samplesOf(results, row, 'apilb').length);
+  const counts = results.samples.map(
+    ({ row, balancer }) => samplesOf(results, row, balancer).length,
+  );
   if (counts.length === 0) return '';
   const [fewest, most] = [Math.min(...counts), Math.max(...counts)];
   return ` Runs of each fault: ${fewest === most ? most : `${fewest} to ${most}`}.`;
@@ -139,23 +138,33 @@ function describeRuns(results: Results): string {
 
 /** Every result so far, as Markdown. */
 export function formatTables(results: Results): string {
+  const lines = (rows: Row[], cell = timeCell): Line[] =>
+    rows.map(({ name, title }) => [title, (balancer) => cell(samplesOf(results, name, balancer))]);
+  const server = "The client's server";
   return [
+    ...table('**Longest gap between good requests**, median / worst:', server, lines(GAP_ROWS)),
     ...table(
-      '**Longest gap between good requests**, median / worst:',
-      "The client's server",
-      faultRows(results, TIMED_ROWS, timeCell),
+      '**From the first unanswered request to a good one**, median / worst:',
+      'Fault',
+      lines(WAIT_ROWS),
     ),
+    ...table(
+      '**From the first slow request until the client is moved**, median / worst:',
+      server,
+      lines(STAY_ROWS),
+    ),
+    ...table('**New connections**, median / worst:', 'One server', lines(OPENING_ROWS)),
     ...table(
       '**Failed requests**, median / worst. A `+` marks a client that was still stuck at the limit:',
       'Fault',
-      faultRows(results, FAILURE_ROWS, failureCell),
+      lines(FAILURE_ROWS, failureCell),
     ),
     ...table(
       '**False cuts**, the runs in which the client lost its connection for nothing:',
-      'Fault',
-      faultRows(results, CUT_ROWS, cutCell),
+      'Trouble',
+      cutLines(results),
     ),
-    ...table('**What probes cost each API server:**', 'Quiet cluster', costRows(results)),
+    ...table('**What probes cost each API server:**', 'Quiet cluster', costLines(results)),
     `Measured on ${results.machine}.${describeRuns(results)}`,
   ].join('\n\n');
 }

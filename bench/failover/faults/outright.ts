@@ -1,0 +1,137 @@
+/** A server fails in a way that its health checks show. */
+import { sleep } from '../../../src/values/sleep.js';
+import { crowdIn } from '../../../test/lab/crowd.js';
+import type { LabApiServer } from '../../../test/lab/index.js';
+import { stutter } from '../../../test/lab/processes.js';
+import { APILBS, BALANCERS, CUTTERS, KUBESPRAY } from '../balancers.js';
+import { openConnections, portOf } from '../connections.js';
+import { gap, measure, NOT_READY_MS, settle, simpleFault, wait, type Fault } from '../measure.js';
+import type { RowName, Sample } from '../results.js';
+import { all } from '../together.js';
+import { KUBELET_PACE_MS, type Trial } from '../trial.js';
+
+const HANGING_LIMIT_MS = 5000; // the tuned HAProxy has moved by then, and Kubespray's never do
+const SHORT_LIMIT_MS = 10_000;
+const SHUTDOWN_DELAY_MS = 2000;
+const KILL_AFTER_MS = 1000; // from the closing of its port; open watches would hold it a minute
+const BETWEEN_RESTARTS_MS = 1500; // lets the tuned HAProxy see the server back
+
+const freezeVictim = ({ victim }: Trial): void => victim.freeze();
+
+function inTurn(row: RowName, apply: (trial: Trial) => unknown): Fault {
+  return {
+    ...simpleFault([{ row, names: BALANCERS }], gap, HANGING_LIMIT_MS, apply),
+    inTurn: true,
+  };
+}
+
+export const kill = inTurn('kill', ({ victim }) => victim.kill());
+export const drop = inTurn('drop', ({ victim }) => victim.dropPackets());
+export const etcd = inTurn('etcd', ({ victim }) => victim.loseEtcd());
+
+export const etcdAtKubeletPace = simpleFault(
+  [{ row: 'etcd-kubelet', names: BALANCERS }],
+  wait,
+  SHORT_LIMIT_MS,
+  ({ victim }) => victim.loseEtcd(),
+);
+
+export const freeze: Fault = {
+  ...simpleFault(
+    [
+      { row: 'freeze', names: CUTTERS },
+      { row: 'freeze-home', names: ['apilb'], placement: 'home' },
+      { row: 'freeze-prefer', names: ['apilb'], placement: 'prefer' },
+    ],
+    gap,
+    SHORT_LIMIT_MS,
+    freezeVictim,
+  ),
+  inTurn: true,
+};
+
+/** The one freeze that is followed to its end, which takes Kubespray's balancers 45 s. */
+export const longFreeze: Fault = {
+  async run(trial) {
+    const rigs = await trial.startRigs([
+      { row: 'freeze-kubelet', names: BALANCERS },
+      { row: 'freeze', names: KUBESPRAY },
+    ]);
+    await sleep(KUBELET_PACE_MS); // a client's first interval is a short one
+    return measure(rigs, gap, NOT_READY_MS, () => freezeVictim(trial));
+  },
+};
+
+export const anonymousOff: Fault = {
+  ...simpleFault(
+    [{ row: 'anonymous-off', names: ['apilb', 'haproxy-tuned'] }],
+    gap,
+    SHORT_LIMIT_MS,
+    freezeVictim,
+  ),
+  serverFlags: () => ['--anonymous-auth=false'],
+  inTurn: true,
+};
+
+/** A freeze, while the balancer has lost its kept probe connections or gets little CPU. */
+export const hinderedFreeze: Fault = {
+  async run(trial) {
+    const { lab, victim } = trial;
+    const rigs = await trial.startRigs([
+      { row: 'freeze-probes-lost', names: APILBS },
+      { row: 'freeze-stutter', names: CUTTERS },
+    ]);
+    const stuttering = rigs.filter(({ row }) => row === 'freeze-stutter');
+    await all(
+      stuttering.map(async ({ balancer, phase }) => {
+        await sleep(phase * 1000);
+        trial.defer(stutter(balancer.pid));
+      }),
+    );
+    await settle(trial);
+    const pids = rigs.filter((rig) => !stuttering.includes(rig)).map((rig) => rig.balancer.pid);
+    const open = await openConnections(lab, { owners: true });
+    for (const server of lab.servers.filter((each) => each !== victim)) {
+      const kept = open.filter(
+        ({ pid = 0, remote }) => pids.includes(pid) && remote === server.address,
+      );
+      await server.dropConnections(kept.map(({ local }) => portOf(local)));
+    }
+    return measure(rigs, gap, 2 * SHORT_LIMIT_MS, () => freezeVictim(trial));
+  },
+};
+
+/** It has stand-in servers of its own, since 256 real ones do not fit on a machine. */
+export const crowd: Fault = {
+  inTurn: true,
+  async run() {
+    const samples: Sample[] = [];
+    for (const balancer of ['apilb-node', 'apilb-native'] as const) {
+      const outcome = await crowdIn(balancer === 'apilb-native' ? 'native' : 'net');
+      const { longestGapMs, wasCut: cut, failures } = outcome;
+      const ms = Math.round(longestGapMs);
+      samples.push({ row: 'crowd', balancer, ms, over: false, failures, cut, warnings: [] });
+    }
+    return samples;
+  },
+};
+
+function rollingRestart(row: RowName, delayMs: number): Fault {
+  const flags = delayMs > 0 ? [`--shutdown-delay-duration=${delayMs}ms`] : [];
+  const restartOne = async (server: LabApiServer): Promise<void> => {
+    await Promise.race([server.terminate(), sleep(delayMs + KILL_AFTER_MS)]);
+    await server.kill();
+    await server.start(flags);
+  };
+  const apply = async ({ lab, victim }: Trial): Promise<void> => {
+    for (const server of new Set([victim, ...lab.servers])) {
+      if (server !== victim) await sleep(BETWEEN_RESTARTS_MS);
+      await restartOne(server);
+    }
+  };
+  const fault = simpleFault([{ row, names: BALANCERS }], gap, NOT_READY_MS, apply);
+  return { ...fault, serverFlags: () => flags };
+}
+
+export const restart = rollingRestart('restart', 0);
+export const delayedRestart = rollingRestart('restart-delay', SHUTDOWN_DELAY_MS);
