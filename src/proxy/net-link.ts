@@ -3,6 +3,8 @@ import { Socket, type SocketConstructorOpts } from 'node:net';
 import type { Activity } from '../pool/types.js';
 import { canonicalIp, formatAddress, type Address } from '../values/address.js';
 import { codeOf } from '../values/errors.js';
+import { Entry } from '../values/list.js';
+import { LateKeepalive, type Keeper } from './late-keepalive.js';
 import {
   ASKING_BYTES,
   KEEPALIVE_MS,
@@ -23,6 +25,7 @@ const incoming = Buffer.allocUnsafeSlow(READ_BYTES);
 /** Writes go out from a copy, since one that must wait keeps its buffer. It is then replaced. */
 let outgoing: Buffer | undefined;
 const stalls = new StallWatch();
+const keepalives = new LateKeepalive();
 
 interface Attempt {
   readonly slot: Slot;
@@ -32,9 +35,10 @@ interface Attempt {
   ended: boolean;
 }
 
-export class NetLink implements Link, Waiter {
+export class NetLink implements Link, Waiter, Keeper {
   waitingSince = NOT_WAITING;
-  watched = false;
+  readonly stallEntry: Entry<Waiter> = new Entry(this);
+  readonly keepaliveEntry: Entry<Keeper> = new Entry(this);
   /** Undefined once the link is over. */
   private handler: LinkHandler | undefined;
   private over = false;
@@ -59,6 +63,7 @@ export class NetLink implements Link, Waiter {
     front.on('data', (bytes) => this.fromClient(bytes));
     front.on('end', () => this.endOfClient());
     front.on('error', () => this.break());
+    keepalives.add(this);
   }
 
   dial(slot: Slot, { host, port }: Address): void {
@@ -66,8 +71,6 @@ export class NetLink implements Link, Waiter {
     const socket = new Socket({
       allowHalfOpen: true,
       noDelay: true,
-      keepAlive: true,
-      keepAliveInitialDelay: KEEPALIVE_MS,
       onread: { buffer: incoming, callback: (length: number) => this.fromBackend(attempt, length) },
     } as SocketConstructorOpts);
     const attempt: Attempt = { slot, socket, answer: undefined, ended: false };
@@ -83,6 +86,7 @@ export class NetLink implements Link, Waiter {
       this.handler?.failed(slot, codeOf(error) ?? 'UNKNOWN');
     });
     socket.connect({ host, port });
+    keepalives.add(this);
   }
 
   send(slot: Slot, bytes: Uint8Array): void {
@@ -147,6 +151,12 @@ export class NetLink implements Link, Waiter {
   stall(): void {
     this.waitingSince = NOT_WAITING;
     this.handler?.stalled(this.sentWhileWaiting);
+  }
+
+  keepAlive(): void {
+    this.front.setKeepAlive(true, KEEPALIVE_MS);
+    for (const one of [this.backend, ...this.attempts])
+      one?.socket.setKeepAlive(true, KEEPALIVE_MS);
   }
 
   private fromClient(bytes: Buffer): void {
@@ -242,6 +252,7 @@ export class NetLink implements Link, Waiter {
     this.over = true;
     this.handler = undefined;
     stalls.remove(this);
+    keepalives.remove(this);
     end(this.front);
     if (this.backend) end(this.backend.socket);
     for (const attempt of this.attempts) if (attempt) end(attempt.socket);

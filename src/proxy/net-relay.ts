@@ -3,14 +3,13 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { LISTEN_BACKLOG, notTcpError } from './listening.js';
 import { NetLink } from './net-link.js';
-import { KEEPALIVE_MS, type Relay } from './relay.js';
+import type { Relay } from './relay.js';
 
 export const netRelay: Relay = {
   name: 'net',
   async listen(where, accept) {
-    const server = createServer(
-      { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS },
-      (client) => NetLink.open(client, accept),
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) =>
+      NetLink.open(client, accept),
     );
     server.listen(
       'fd' in where ? { fd: where.fd } : { host: where.host, port: where.port },

@@ -1,6 +1,7 @@
 import { isQuiet } from '../pool/endings/quiet.js';
 import type { Pool } from '../pool/pool.js';
 import { ProxyTotals, type RejectionReason } from '../pool/totals.js';
+import { List } from '../values/list.js';
 import type { Log } from '../values/log.js';
 import { sleep } from '../values/sleep.js';
 import type { Link, LinkHandler } from './relay.js';
@@ -20,9 +21,9 @@ const REJECTIONS: Readonly<Record<RejectionReason, string>> = {
 export class Proxy implements SessionHost {
   readonly sweep = new Sweep();
   readonly totals = new ProxyTotals();
-  private readonly sessions = new Set<Session>();
+  private readonly sessions = new List<Session>();
   /** Sessions that have not been seen to send a byte, oldest first. */
-  private readonly mute = new Set<Session>();
+  private readonly mute = new List<Session>();
   private readonly loggedAt = new Map<RejectionReason, number>();
 
   constructor(
@@ -40,19 +41,19 @@ export class Proxy implements SessionHost {
         return session;
       }
     }
-    this.sessions.add(session);
-    this.mute.add(session);
+    this.sessions.add(session.entry);
+    this.mute.add(session.muteEntry);
     session.start();
     return session;
   };
 
   spoke(session: Session): void {
-    this.mute.delete(session);
+    this.mute.delete(session.muteEntry);
   }
 
   finished(session: Session): void {
-    this.sessions.delete(session);
-    this.mute.delete(session);
+    this.sessions.delete(session.entry);
+    this.mute.delete(session.muteEntry);
   }
 
   rejected(reason: RejectionReason): void {
@@ -78,9 +79,9 @@ export class Proxy implements SessionHost {
   }
 
   private makeRoom(): boolean {
-    for (const session of this.mute) {
+    for (let session = this.mute.first; session; session = this.mute.first) {
       // If the backend spoke first, the client's bytes have passed unseen.
-      this.mute.delete(session);
+      this.mute.delete(session.muteEntry);
       if (session.activity().sent > 0) continue;
       session.reset();
       return true;

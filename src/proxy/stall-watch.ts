@@ -1,3 +1,4 @@
+import { List, type Entry } from '../values/list.js';
 import { STALL_MS } from './relay.js';
 
 const SWEEP_GAP_MS = 25; // the least time between sweeps, however many links wait
@@ -5,8 +6,7 @@ const SWEEP_GAP_MS = 25; // the least time between sweeps, however many links wa
 export interface Waiter {
   /** When its count began, by `performance.now()`; `NOT_WAITING` once it has been answered. */
   readonly waitingSince: number;
-  /** Belongs to the watch. */
-  watched: boolean;
+  readonly stallEntry: Entry<Waiter>;
   stall(): void;
 }
 
@@ -14,23 +14,19 @@ export const NOT_WAITING = -1;
 
 /**
  * One timer for all links that await an answer, and none while no link does. An answered link is
- * left for the next sweep to find, so a round trip touches neither the set nor the timer.
+ * left for the next sweep to find, so a round trip touches neither the list nor the timer.
  */
 export class StallWatch {
-  private readonly waiters = new Set<Waiter>();
+  private readonly waiters = new List<Waiter>();
   private armed = false;
 
   add(waiter: Waiter): void {
-    if (waiter.watched) return;
-    waiter.watched = true;
-    this.waiters.add(waiter);
+    this.waiters.add(waiter.stallEntry);
     if (!this.armed) this.arm(STALL_MS);
   }
 
   remove(waiter: Waiter): void {
-    if (!waiter.watched) return;
-    waiter.watched = false;
-    this.waiters.delete(waiter);
+    this.waiters.delete(waiter.stallEntry);
   }
 
   private arm(delayMs: number): void {

@@ -1,14 +1,17 @@
+import { List, type Entry } from '../values/list.js';
+
 const SWEEP_MS = 25;
 // A sweep that is this late shows that the process was not running.
 const PAUSE_MS = 300;
 
 export interface Swept {
+  readonly sweepEntry: Entry<Swept>;
   tick(now: number): void;
 }
 
 /** One timer for all the connections that are opening, since nearly all are done before it fires. */
 export class Sweep {
-  private readonly waiting = new Set<Swept>();
+  private readonly waiting = new List<Swept>();
   private timer: NodeJS.Timeout | undefined;
   private dueAt = 0;
   private pausedMs = 0;
@@ -24,12 +27,12 @@ export class Sweep {
   }
 
   add(swept: Swept): void {
-    this.waiting.add(swept);
+    this.waiting.add(swept.sweepEntry);
     if (!this.timer) this.schedule();
   }
 
   delete(swept: Swept): void {
-    this.waiting.delete(swept);
+    this.waiting.delete(swept.sweepEntry);
   }
 
   stop(): void {

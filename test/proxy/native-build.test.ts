@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -25,6 +25,27 @@ function build(include: string, output: string, CFLAGS: string) {
 }
 
 const cannotBuild = lacksPrograms('cc') || lacks("Node's headers", LIBUV !== undefined);
+
+it('has no C file that calls one above it in relay.h’s list', () => {
+  const read = (name: string) => readFileSync(join(SCRIPT, '..', name), 'utf8');
+  const layers = read('relay.h').match(/(?<=^ \* {3})\w+\.c/gm)!;
+  const files = readdirSync(join(SCRIPT, '..')).filter((name) => name.endsWith('.c'));
+  expect(layers.toSorted()).toEqual(files.toSorted());
+  const offered = (name: string) => read(name).match(/(?<=^(?!static)\w+ \*?)\w+(?=\()/gm) ?? [];
+  expect(offered('emit.c')).toEqual(['emit', 'emit_done']);
+  for (const [index, name] of layers.entries()) {
+    const used = new Set(
+      read(name)
+        .replace(/\/\*.*?\*\//gs, '')
+        .match(/\w+/g),
+    );
+    const above = layers.slice(0, index).flatMap(offered);
+    expect(
+      above.filter((one) => used.has(one)),
+      name,
+    ).toEqual([]);
+  }
+});
 
 describe.skipIf(cannotBuild)('building the native relay', () => {
   it('finds libuv’s headers above Node’s, where a shared libuv has them', async () => {

@@ -9,6 +9,7 @@ import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { RELAYS } from '../support/relays.js';
+import { keepaliveDueMs } from './keepalive.js';
 
 const CHILD = fileURLToPath(new URL('relay-child.mjs', import.meta.url));
 
@@ -67,6 +68,14 @@ describe.runIf(process.platform === 'linux').each(RELAYS)('a process on the %s r
     const before = mine;
     dial(port);
     await eventually(() => mine > before);
+  });
+
+  it('keeps alive a client of an inherited socket', async () => {
+    const { server, port } = await listen();
+    await start(server['_handle'].fd);
+    server.close();
+    const socket = await established(port);
+    await eventually(() => expect(keepaliveDueMs(socket)).toBeGreaterThan(0));
   });
 
   it('reports a dial that has no descriptor as failed', async () => {

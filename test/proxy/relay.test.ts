@@ -9,6 +9,7 @@ import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, it } from 'vitest';
 import { loadRelay } from '../../src/proxy/load-relay.js';
 import {
+  KEEPALIVE_MS,
   OPENING_LIMIT_BYTES,
   STALL_MS,
   WINDOW_UPDATE_BYTES,
@@ -19,6 +20,7 @@ import {
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/ports.js';
 import { LACKS_NATIVE, RELAYS } from '../support/relays.js';
+import { keepaliveDueMs } from './keepalive.js';
 
 const MIB = 1024 * 1024;
 const HAS_IPV6 = Object.values(networkInterfaces()).some((all) =>
@@ -203,6 +205,14 @@ describe.each(RELAYS)('the %s relay', (name) => {
       expect(digest(server.bytes())).toBe(
         digest(Buffer.concat([first, Buffer.from('secondthird')])),
       );
+    });
+
+    it('writes what it was given to send before it closes', async () => {
+      const { server, link } = await opening();
+      link.send(0, Buffer.from('last'));
+      link.close();
+      await eventually(() => server.fate === 'ended');
+      expect(server.text()).toBe('last');
     });
 
     it('reports a refusal, and frees the slot for another dial', async () => {
@@ -411,6 +421,21 @@ describe.each(RELAYS)('the %s relay', (name) => {
       expect(sinceReceivedMs - sinceSentMs).toBeGreaterThan(45);
     });
 
+    it.runIf(process.platform === 'linux')(
+      'keeps both sockets alive, counting from their last packet',
+      async () => {
+        const { client, server } = await spliced();
+        const quietSince = performance.now();
+        for (const { socket } of [client, server]) {
+          await eventually(() => keepaliveDueMs(socket) !== undefined);
+          const quietMs = performance.now() - quietSince;
+          const dueMs = keepaliveDueMs(socket)!;
+          expect(quietMs + dueMs).toBeLessThan(KEEPALIVE_MS + 50);
+          expect(dueMs).toBeGreaterThan(KEEPALIVE_MS / 2);
+        }
+      },
+    );
+
     it('names its client, until it is over', async () => {
       const { link, client } = await opening();
       expect(link.client()).toBe(`127.0.0.1:${client.socket.localPort}`);
@@ -523,6 +548,17 @@ describe.each(RELAYS)('the %s relay', (name) => {
       await expect(relay.listen(address, () => ({}) as LinkHandler)).rejects.toMatchObject({
         code: 'EADDRINUSE',
       });
+    });
+
+    it('leaves no client of a burst hanging when a handler closes it', async () => {
+      let accepted = 0;
+      const { listener } = await startRelay((link) => {
+        if (++accepted === 20) listener.close();
+        link.reset();
+      });
+      const clients = Array.from({ length: 40 }, () => track(connect(listener.address)));
+      await eventually(() => clients.every(({ fate }) => fate === 'reset'));
+      expect(accepted).toBe(20);
     });
 
     it('refuses new clients once closed, while its links go on', async () => {

@@ -21,7 +21,7 @@ export class DeadConnections {
   advance(turn: Turn): number {
     let deadline = Infinity;
     for (const [connection, delivery] of this.waiting) {
-      const wait = connection.backend.connections.has(connection) ? connection.wait() : undefined;
+      const wait = connection.entry.isListed ? connection.wait() : undefined;
       if (!wait || turn.settings.health === 'none') {
         this.waiting.delete(connection);
       } else if (connection.backend.health !== 'ready') {
