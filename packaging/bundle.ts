@@ -1,0 +1,117 @@
+/**
+ * Packs the compiled program into few files: one for each entry point, and one for each library,
+ * which is read only when a setting needs it.
+ */
+import { chmodSync, cpSync, readdirSync, readFileSync } from 'node:fs';
+import { createRequire, isBuiltin } from 'node:module';
+import { dirname, join, relative } from 'node:path';
+import { build, type BuildOptions, type Plugin } from 'esbuild';
+import { npmComponent, type Component } from './components.js';
+import { ROOT } from './tools.js';
+
+const PROGRAM = 'dist/cli/main.js';
+const OPTIONS = {
+  absWorkingDir: ROOT,
+  bundle: true,
+  platform: 'node',
+  target: 'node20.19',
+  // V8 keeps a script's text in memory. The licences ship in a file of their own.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: 'none',
+  // Node prints the whole line of a crash.
+  lineLimit: 200,
+} satisfies BuildOptions;
+
+/**
+ * Turns each import of a library or of a part of Node into a `require` at its first use. An
+ * `import` would load them all at the start, and with `node:http` all of Node's `fetch`.
+ */
+function requireOnDemand(libraries: Set<string>): Plugin {
+  return {
+    name: 'require-on-demand',
+    setup(bundler) {
+      bundler.onResolve({ filter: /^[^./]/ }, ({ path }) => {
+        if (!isBuiltin(path)) libraries.add(path);
+        return { path, namespace: 'required' };
+      });
+      bundler.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => ({
+        contents: `module.exports = requireAtRunTime(${JSON.stringify(path)});`,
+      }));
+    },
+  };
+}
+
+/** Each module finds files, such as the native relay, from where it stood before bundling. */
+function keepModuleUrls(entry: string): Plugin {
+  return {
+    name: 'keep-module-urls',
+    setup(bundler) {
+      bundler.onLoad({ filter: /^/, namespace: 'file' }, ({ path }) => {
+        const own = JSON.stringify(relative(dirname(join(ROOT, entry)), path));
+        const text = readFileSync(path, 'utf8');
+        return { contents: text.replaceAll('import.meta.url', `new URL(${own}, $&).href`) };
+      });
+    },
+  };
+}
+
+/** A library gets these others from their own files, however it names them, and holds no copy. */
+function share(names: readonly string[]): Plugin {
+  const { resolve } = createRequire(import.meta.url);
+  const byPath = new Map(names.map((name) => [resolve(name), name]));
+  return {
+    name: 'share',
+    setup(bundler) {
+      bundler.onResolve({ filter: /^[^./]/ }, ({ path }) =>
+        names.includes(path) ? { external: true } : undefined,
+      );
+      bundler.onLoad({ filter: /^/ }, ({ path }) => {
+        const name = byPath.get(path);
+        return name ? { contents: `module.exports = require("${name}");` } : undefined;
+      });
+    },
+  };
+}
+
+/** Writes all but Node and the native relay. Returns the libraries that went in. */
+export async function bundle(target: string): Promise<Component[]> {
+  const workers = readdirSync(join(ROOT, 'dist'), { recursive: true, encoding: 'utf8' })
+    .filter((path) => path.endsWith('-worker.js'))
+    .map((path) => `dist/${path}`);
+  const libraries = new Set<string>();
+  for (const entry of [PROGRAM, 'systemd/copy-credentials.mjs', ...workers]) {
+    await build({
+      ...OPTIONS,
+      entryPoints: [`./${entry}`],
+      outfile: join(target, entry),
+      format: 'esm',
+      banner: {
+        js: `const requireAtRunTime = process.getBuiltinModule('module').createRequire(import.meta.url);`,
+      },
+      plugins: [requireOnDemand(libraries), keepModuleUrls(entry)],
+    });
+  }
+  chmodSync(join(target, PROGRAM), 0o755);
+
+  const folders = new Set<string>();
+  for (const name of libraries) {
+    const { metafile } = await build({
+      ...OPTIONS,
+      entryPoints: [name],
+      outfile: join(target, 'node_modules', name.replace(/(\.js)?$/, '.js')),
+      format: 'cjs',
+      minifyIdentifiers: true,
+      metafile: true,
+      plugins: [share([...libraries].filter((other) => other !== name))],
+    });
+    for (const input of Object.keys(metafile.inputs)) {
+      const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0];
+      if (folder) folders.add(folder);
+    }
+  }
+  for (const path of ['package.json', 'proto/curator.proto']) {
+    cpSync(join(ROOT, path), join(target, path));
+  }
+  return [...folders].sort().map(npmComponent);
+}

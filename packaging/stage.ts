@@ -1,0 +1,89 @@
+/** The one tree that every format is made from. It is what a package puts in /usr. */
+import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { InputError } from '../src/values/errors.js';
+import { bundle } from './bundle.js';
+import { billOfMaterials, licenseText, type Component } from './components.js';
+import { ARCHITECTURES, neededBy, type Runtime } from './runtime.js';
+import { ROOT, run } from './tools.js';
+
+/** The libraries that a package may expect of its system, with Debian's package for each. */
+export const SYSTEM_LIBRARIES: Readonly<Record<string, string>> = {
+  'libstdc++.so.6': 'libstdc++6',
+  'libgcc_s.so.1': 'libgcc-s1',
+  'libatomic.so.1': 'libatomic1',
+};
+const PART_OF_GLIBC = /^(ld-linux.*|lib(c|m|dl|pthread|rt|util))\.so\.\d$/;
+
+export interface Staged {
+  readonly tree: string;
+  readonly runtime: Runtime;
+  /** The oldest glibc that it runs on, and the other system libraries that it needs. */
+  readonly glibc: string;
+  readonly libraries: readonly string[];
+}
+
+export async function stage(tree: string, runtime: Runtime): Promise<Staged> {
+  const lib = join(tree, 'lib/apilb');
+  const doc = join(tree, 'share/doc/apilb');
+  const copy = (from: string, to: string): void =>
+    cpSync(join(ROOT, from), join(tree, to), { recursive: true });
+
+  const components: Component[] = [...runtime.components, ...(await bundle(lib))];
+  const needs = systemNeeds([...copyNode(runtime, lib), buildRelay(runtime, lib)], runtime);
+  copy('packaging/scripts/apilb', 'bin/apilb');
+  for (const name of ['after-install', 'before-remove', 'check-config']) {
+    copy(`packaging/scripts/${name}`, `lib/apilb/${name}`);
+  }
+  for (const name of readdirSync(join(ROOT, 'systemd'))) {
+    if (/\.(service|socket|path)$/.test(name))
+      copy(`systemd/${name}`, `lib/systemd/system/${name}`);
+  }
+  copy('systemd/apilb.sysusers', 'lib/sysusers.d/apilb.conf');
+  copy('packaging/config.yaml', 'share/apilb/config.yaml');
+  copy('deploy', 'share/apilb/deploy');
+  copy('docs', 'share/doc/apilb');
+  copy('LICENSE', 'share/doc/apilb/copyright');
+  writeFileSync(join(doc, 'copyright.bundled'), licenseText(components));
+  writeFileSync(join(doc, 'sbom.cdx.json'), billOfMaterials(components));
+  run(['chmod', '-R', 'u+w,go=rX', tree]);
+  return { tree, runtime, ...needs };
+}
+
+function copyNode({ program, prefix, libraries }: Runtime, lib: string): string[] {
+  const files = [
+    [program, 'bin/node'],
+    ...libraries.map((name) => [join(prefix, 'lib', name), `lib/${name}`]),
+  ];
+  mkdirSync(lib, { recursive: true });
+  symlinkSync('runtime/bin/node', join(lib, 'node'));
+  return files.map(([from = '', name = '']) => {
+    const to = join(lib, 'runtime', name);
+    cpSync(from, to, { dereference: true });
+    return to;
+  });
+}
+
+export function buildRelay({ prefix, architecture }: Runtime, lib: string): string {
+  const output = join(lib, 'build/relay.node');
+  const compiler =
+    architecture === process.arch ? 'cc' : `${ARCHITECTURES[architecture].rpm}-linux-gnu-gcc`;
+  const env = { CC: compiler, ...process.env, NODE_INCLUDE: join(prefix, 'include/node') };
+  run(['sh', 'native/build.sh', output], { env });
+  return output;
+}
+
+function systemNeeds(files: string[], runtime: Runtime): Pick<Staged, 'glibc' | 'libraries'> {
+  const libraries = [...new Set(files.flatMap(neededBy))].filter(
+    (name) => !runtime.libraries.includes(name) && !PART_OF_GLIBC.test(name),
+  );
+  const stray = libraries.find((name) => !(name in SYSTEM_LIBRARIES));
+  if (stray) {
+    throw new InputError(
+      `${runtime.program} needs the system's ${stray}, so it cannot be packed; use a Node from nodejs.org`,
+    );
+  }
+  const versions = run(['readelf', '--version-info', ...files], { maxBuffer: Infinity });
+  const minors = [...versions.matchAll(/Name: GLIBC_2\.(\d+)/g)].map(([, minor]) => Number(minor));
+  return { glibc: `2.${Math.max(...minors)}`, libraries };
+}
