@@ -7,8 +7,11 @@ metadata:
   namespace: kube-system
 data:
   drain: |
-    # The servers to take out, one address a line, as `apilb status` shows them.
+    # The servers to take out, one address or name a line, as `apilb status` shows them.
     # 192.0.2.11:6443
+  # balance: home
+  # prefer: local, subnet
+  # returnAfter: 2m
   # healthInterval: 10s
   # stallTimeout: 2s
   # connectTimeout: 5s

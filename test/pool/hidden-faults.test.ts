@@ -93,10 +93,11 @@ it.each([0, 3_600_000])(
   },
 );
 
-it.each([36, BYTES.repeatedGet, 39, 42])(
+it.each([36, BYTES.repeatedGet, 39, 42, 48, 83])(
   'a repeated GET of %i bytes is taken for a request',
   (bytes) => {
     const s = idle();
+    s.time.advance(200);
     s.home.setEtcd(false);
     s.link.request(undefined, { bytes });
     expect(s.time.until(() => s.link.ending === CUT)).toBeLessThan(5600);

@@ -21,10 +21,8 @@ describe('rendezvous hashing', () => {
   });
 
   it('gives the same weights in every release, in any letter case', () => {
-    expect([
-      weightOf('Worker-1', '192.0.2.1:6443'),
-      weightOf('worker-2', '192.0.2.1:6443'),
-    ]).toMatchInlineSnapshot(`
+    expect([weightOf('Worker-1', '192.0.2.1:6443'), weightOf('worker-2', '192.0.2.1:6443')])
+      .toMatchInlineSnapshot(`
       [
         2088086096,
         2034713217,

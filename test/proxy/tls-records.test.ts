@@ -1,7 +1,9 @@
+import { Duplex } from 'node:stream';
+import { connect } from 'node:tls';
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { OPENING_LIMIT_BYTES } from '../../src/proxy/relay.js';
-import { classifyOpening } from '../../src/proxy/tls-records.js';
+import { classifyOpening, protocolOf } from '../../src/proxy/tls-records.js';
 
 const record = (body: Uint8Array, type = 22) =>
   Buffer.concat([Buffer.of(type, 3, 1, body.length >> 8, body.length & 255), body]);
@@ -57,3 +59,22 @@ describe('the check of a client’s first bytes', () => {
     expect(classifyOpening(record(Buffer.alloc(OPENING_LIMIT_BYTES - 4)))).toBe('other');
   });
 });
+
+it.each([
+  [['http/1.1', 'h2'], 'http2'],
+  [['http/1.1', 'h2c'], 'http1'],
+  [undefined, 'exec'],
+])(
+  'a real hello that offers %j is read as %s, and any part of it without an error',
+  async (ALPNProtocols, protocol) => {
+    const hello = await new Promise<Buffer>((resolve) => {
+      const socket = new Duplex({ read() {}, write: (bytes) => resolve(bytes) });
+      const client = connect({ socket, ALPNProtocols, servername: 'h2.test' });
+      onTestFinished(() => void client.destroy());
+    });
+    expect(protocolOf(hello)).toBe(protocol);
+    for (let length = 0; length < hello.length; length++) {
+      expect(['exec', 'http1', protocol]).toContain(protocolOf(hello.subarray(0, length)));
+    }
+  },
+);

@@ -54,7 +54,10 @@ export class Cuts {
     }
 
     this.states.set(backend, { name: 'cutting' });
-    const reason = `${backend.reason}, and ${better.map(({ address }) => address).join(', ')} answered`;
+    // The reason for being slow names the quicker server already.
+    const proven = `, and ${better.map(({ address }) => address).join(', ')} answered`;
+    const reason =
+      backend.reason + (backend.reason === backend.evidence.speed.slowness?.reason ? '' : proven);
     const cause = proof.CUT_REASONS[grounds.kind];
     for (const connection of broken) backend.cut(connection, cause, now);
     turn.emit({ type: 'cut', address: backend.address, connections: broken.length, cause, reason });

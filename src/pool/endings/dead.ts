@@ -83,7 +83,7 @@ function judgeByRetry(connection: Connection, turn: Turn): number {
   if (!isServing || !evidence.admission.isProvenSince(deadAt)) return Infinity;
   return cut(
     connection,
-    `it has asked again and heard nothing for ${formatDuration(now - wait.since)}`,
+    `it has asked again and heard nothing for ${formatDuration(Math.floor((now - wait.since) / 1000) * 1000)}`,
     turn,
   );
 }

@@ -3,8 +3,8 @@ import type { Activity } from '../activity.js';
 import { isChatter } from '../health/flow.js';
 import { QUIET_MS, REQUEST_LIMIT_MS } from '../timings.js';
 
-export function mayAwaitAnswer({ unanswered, sinceSentMs }: Activity): boolean {
-  return !isChatter(unanswered) && sinceSentMs < REQUEST_LIMIT_MS;
+export function mayAwaitAnswer({ unanswered, sinceSentMs, sinceReceivedMs }: Activity): boolean {
+  return !isChatter(unanswered, sinceReceivedMs - sinceSentMs) && sinceSentMs < REQUEST_LIMIT_MS;
 }
 
 export function isQuiet(activity: Activity): boolean {

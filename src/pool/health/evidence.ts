@@ -1,21 +1,19 @@
 /**
- * All that is known of one backend's health. It passes each fact to the machines that it concerns,
- * and `verdict` reads the public health off their states.
+ * All that is known of one backend's health: a machine for each question, and the verdict that
+ * follows. answers.ts brings the probes' results here, and timers.ts the passing of time.
  */
-import { jittered } from '../../values/backoff.js';
-import { formatDuration } from '../../values/duration.js';
-import * as timings from '../timings.js';
+import { BLIND_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
-import type { Health, ProbeResult } from '../types.js';
+import type { Health } from '../types.js';
 import { Admission } from './admission.js';
 import { Flapping } from './flapping.js';
 import { Life } from './life.js';
-import { Probes, type Pace, type Probe, type SendProbe } from './probes.js';
-import { Readiness } from './readiness.js';
+import { Probes, type SendProbe } from './probes.js';
+import { Readiness, type GoodAnswer } from './readiness.js';
 import { RoundTrip } from './round-trip.js';
-import { Speed } from './speed.js';
+import { Speed, type Lag } from './speed.js';
 import { Standing, type Outage } from './standing.js';
-import { Suspicions, type Suspicion } from './suspicions.js';
+import { Suspicions } from './suspicions.js';
 
 export interface Verdict {
   readonly health: Health;
@@ -41,6 +39,8 @@ export class Evidence {
     this.probes = new Probes(send);
   }
 
+  // Questions
+
   get hidesReadiness(): boolean {
     return this.readiness.good?.result.kind === 'hidden';
   }
@@ -54,7 +54,7 @@ export class Evidence {
     if (standing.outage) return standing.outage;
     if (readiness.failure) return { health: 'suspect', reason: readiness.failure.reason };
     const result = readiness.good?.result;
-    if (blindness && (!result || now - blindness.since >= timings.BLIND_MS)) {
+    if (blindness && (!result || now - blindness.since >= BLIND_MS)) {
       return { health: 'unknown', reason: `cannot be probed: ${blindness.reason}` };
     }
     if (!result) return { health: 'unknown', reason: 'not yet probed' };
@@ -70,242 +70,22 @@ export class Evidence {
     return isReady && this.roundTrip.isAsFastAsUsual && this.standing.isUntroubled(now);
   }
 
-  // Time passes
-
-  /** Does what is due. A probe is given up after `probeLimitMs`. */
-  advance(turn: Turn, probeLimitMs: number): void {
-    const { now } = turn;
-    const { life, readiness, admission, probes } = this;
-    const stallMs = this.stallMs(turn);
-    for (const suspicion of this.suspicions.take(now)) this.suspect(suspicion, now, stallMs);
-    readiness.review();
-    if (now >= probes.oldestSentAt + probeLimitMs) this.giveUpProbes(probeLimitMs, turn);
-    if (now >= this.probeDueAt()) probes.send('readiness', now);
-    if (now >= this.slowProbeAt(stallMs)) this.doubtSlowProbe(now);
-    if (now >= life.deadline(stallMs, turn.pausedAt)) this.lifeTimedOut(now, stallMs);
-    if (now >= this.hangingCheckAt(stallMs)) {
-      readiness.confirm(now);
-      this.noteFailure(now);
-    }
-    if (now >= this.closesAt(stallMs)) {
-      this.closeAdmission(`no answer in ${formatDuration(stallMs)}`, now);
-    }
-    if (now >= this.lagsAt(turn)) {
-      this.lagged(probes.sentAt('request') ?? now, 'a real request hangs', undefined, now);
-    }
-  }
-
-  /** When `advance` next has something to do. */
-  deadline(turn: Turn, probeLimitMs: number): number {
-    const stallMs = this.stallMs(turn);
-    const silentAt = this.life.deadline(stallMs, turn.pausedAt);
-    return Math.min(
-      this.suspicions.deadline(),
-      this.probes.oldestSentAt + probeLimitMs,
-      this.probeDueAt(),
-      this.slowProbeAt(stallMs),
-      silentAt === Infinity ? silentAt : Math.min(silentAt, turn.now + timings.HEARTBEAT_MS),
-      this.hangingCheckAt(stallMs),
-      this.closesAt(stallMs),
-      this.lagsAt(turn),
-    );
-  }
-
-  stallMs({ settings }: Pick<Turn, 'settings'>): number {
+  stallMs({ settings }: Turn): number {
     return this.roundTrip.stallMs(settings.stallTimeout);
   }
 
-  private probeDueAt(): number {
-    const { readiness, probes } = this;
-    if (readiness.name !== 'rechecking' || probes.dueAt === Infinity) return probes.dueAt;
-    const recheckAt = (readiness.good?.at ?? 0) + this.roundTrip.stretch(timings.RECHECK_MS);
-    return Math.min(probes.dueAt, recheckAt);
-  }
+  // Facts that concern more than one machine
 
-  /** A readiness probe casts doubt on life only if nothing else has shown life meanwhile. */
-  private slowProbeAt(stallMs: number): number {
-    const { life, probes } = this;
-    const sentAt = probes.sentAt('readiness') ?? Infinity;
-    const isExcused = life.heardAfter(sentAt) || probes.hasOvertaken;
-    return life.doubt || isExcused ? Infinity : sentAt + stallMs * timings.SLOW_PROBE_SHARE;
-  }
-
-  /** On a live server that has failed a check, a check that hangs is failing again. */
-  private hangingCheckAt(stallMs: number): number {
-    const { life, readiness, probes } = this;
-    if (readiness.confirmsAt === undefined || life.doubt) return Infinity;
-    const sentAt = probes.sentAt('readiness') ?? Infinity;
-    return Math.max(readiness.confirmsAt, sentAt + stallMs * timings.SLOW_PROBE_SHARE);
-  }
-
-  /** While life is in doubt, a silent new connection is that machine's business. */
-  private closesAt(stallMs: number): number {
-    return this.life.doubt ? Infinity : this.admission.deadline(stallMs);
-  }
-
-  /** It is not stretched, or it would stretch to fit the very slowness that it is to find. */
-  private lagsAt({ settings }: Turn): number {
-    const sentAt = this.probes.sentAt('request') ?? -Infinity;
-    if (sentAt <= this.speed.sentAt) return Infinity;
-    return sentAt + settings.stallTimeout * timings.LAG_SHARE;
-  }
-
-  private suspect({ cause, reason, since, flow }: Suspicion, now: number, stallMs: number): void {
-    const { life, probes } = this;
-    if (cause === 'request' && flow) this.readiness.requestHung(flow);
-    if (cause === 'opening') this.testAdmission(now);
-    if (life.doubt) return;
-    // A suspicion that was put off must not shorten the time that the server has to answer.
-    const silentSince = Math.max(since, now - stallMs * timings.SLOW_PROBE_SHARE);
-    life.doubted(
-      { cause: flow ? 'silence' : 'failure', reason, since: silentSince, raisedAt: now },
-      probes.sentAt('readiness') ?? now,
-    );
-    probes.askBy(now);
-  }
-
-  private doubtSlowProbe(now: number): void {
-    const since = this.probes.sentAt('readiness') ?? now;
-    const reason = 'a probe has had no answer';
-    this.life.doubted({ cause: 'silence', reason, since, raisedAt: now }, since);
-  }
-
-  private lifeTimedOut(now: number, stallMs: number): void {
-    const { life } = this;
-    life.timedOut(now, stallMs);
-    if (life.name === 'redialing') return this.probes.send('life', now);
-    this.admission.forget();
-    this.standing.wentOut({ health: 'down', reason: life.doubt?.reason ?? '' }, now);
-  }
-
-  private giveUpProbes(limitMs: number, { now, random }: Turn): void {
-    const { life, probes } = this;
-    const sentAt = probes.sentAt('readiness') ?? Infinity;
-    probes.abandonUpTo(Math.max(now - limitMs, probes.oldestSentAt));
-    if (sentAt === Infinity || probes.sentAt('readiness') !== undefined) return;
-    if (life.doubt) return probes.askAt(now + random() * timings.UNSETTLED.firstMs);
-    this.checkFailed(`readyz gave no answer in ${formatDuration(limitMs)}`, sentAt, now);
-    probes.askAt(now);
-  }
-
-  // Other rules ask
-
-  /** Opens a new connection to the server, unless one is being tried or is known to fail. */
-  testAdmission(now: number): void {
-    if (this.admission.name !== 'open' || this.standing.outage) return;
-    this.admission.questioned(now);
-    this.probes.send('life', now);
-  }
-
-  /** Times a real request, unless one has been sent since this time. */
-  timeRequestSince(time: number, now: number): void {
-    const sentAt = this.probes.sentAt('request') ?? this.speed.sentAt;
-    if (sentAt < time && time <= now) this.probes.send('request', now);
-  }
-
-  /** Another server served a real request while this one did not. */
-  outpaced(reason: string, now: number): void {
-    this.speed.outpaced(reason, now);
-    this.standing.wentOut({ health: 'unready', reason }, now);
-  }
-
-  /** Forgets how long the trouble has lasted, so that it must be shown again. */
-  lookAgain(now: number): void {
-    this.life.lookAgain(now);
-    if (this.readiness.failure) this.readiness.forget();
-    this.speed.lookAgain();
-    if (this.speed.slowness) this.probes.send('request', now);
-    this.probes.askBy(now);
-  }
-
-  // Probes come back
-
-  take(probe: Probe, result: ProbeResult, turn: Turn, use: Use): void {
-    if (!this.probes.finish(probe)) return;
-    const { now, random } = turn;
-    if (probe.kind === 'request') return this.takeRequest(probe.sentAt, result, turn);
-    if (probe.kind === 'life') this.takeLife(probe.sentAt, result, now);
-    else this.takeReadiness(probe.sentAt, result, turn);
-    const isAnswer = ['ready', 'hidden', 'failing'].includes(result.kind);
-    if (probe.kind === 'life' && isAnswer) return;
-    this.probes.pace(this.paceAfter(result, turn, use), result, use.intervalMs, now, random);
-  }
-
-  private takeLife(sentAt: number, result: ProbeResult, now: number): void {
-    if (result.kind === 'refused' && this.admission.name !== 'open') {
-      this.closeAdmission(result.reason, now);
-    } else if (
-      result.kind === 'refused' ||
-      result.kind === 'unreachable' ||
-      result.kind === 'local'
-    ) {
-      this.couldNotAsk(sentAt, result, now);
-    } else {
-      this.answered(now);
-      this.admission.admitted(sentAt);
-      this.probes.overtake(now);
-    }
-  }
-
-  private takeReadiness(sentAt: number, result: ProbeResult, turn: Turn): void {
-    const { now } = turn;
-    if (result.kind === 'refused' || result.kind === 'unreachable' || result.kind === 'local') {
-      return this.couldNotAsk(sentAt, result, now);
-    }
-    this.answered(now);
-    if (result.kind !== 'failing') {
-      if (sentAt > turn.pausedAt) this.roundTrip.record(now - sentAt);
-      this.readiness.passed({ result, sentAt, at: now });
-      this.checkPassed(turn);
-    } else if (result.checks.includes('shutdown')) {
-      this.readiness.beganShutdown();
-      this.standing.wentOut({ health: 'shutting-down', reason: 'readyz: shutdown has begun' }, now);
-    } else {
-      const checks = result.checks.length > 0 ? `: ${result.checks.join(', ')} failed` : '';
-      this.checkFailed(`readyz ${result.status}${checks}`, sentAt, now);
-    }
-  }
-
-  private takeRequest(sentAt: number, result: ProbeResult, { now, settings }: Turn): void {
-    const ms = now - sentAt;
-    if (result.kind === 'failing') {
-      this.lagged(sentAt, `a real request got ${result.status}`, Infinity, now);
-    } else if (result.kind !== 'ready') {
-      this.speed.forget(sentAt);
-    } else if (ms >= settings.stallTimeout * timings.LAG_SHARE) {
-      this.lagged(sentAt, `a real request took ${formatDuration(ms)}`, ms, now);
-    } else {
-      this.speed.served(sentAt, ms);
-    }
-  }
-
-  private answered(now: number): void {
-    // If a new connection had to wait too, it was not just the kept one that was lost.
-    const waitedMs = now - (this.life.redialedAt ?? now);
-    const isLate = waitedMs > 2 * this.roundTrip.stretch(timings.NOISE_MS);
-    if (isLate && this.readiness.good) this.standing.troubled(now);
-    this.life.answered(now);
-    this.blindness = undefined;
-  }
-
-  private couldNotAsk(sentAt: number, { kind, reason }: NoAnswer, now: number): void {
-    this.admission.forget();
-    if (kind === 'local') {
-      // It says nothing against the server, so it must not end in silence.
-      this.blindness = { since: this.blindness?.since ?? now, reason };
-      return this.life.answered(now);
-    }
-    this.blindness = undefined;
-    if (kind === 'refused') this.life.refused();
-    else this.life.hadNoRoute(reason, sentAt, now);
-    this.readiness.forget();
-    this.speed.forget(sentAt);
-    this.standing.wentOut({ health: 'down', reason }, now);
+  /** Whether this machine could send a probe; if not, why. */
+  probed(localFailure: string | undefined, now: number): void {
+    const since = this.blindness?.since ?? now;
+    this.blindness = localFailure === undefined ? undefined : { since, reason: localFailure };
   }
 
   /** A good check counts towards a return only once the faults that it cannot see are gone. */
-  private checkPassed({ now, settings }: Turn): void {
-    const { admission, speed, flapping, standing, probes } = this;
+  checkPassed(good: GoodAnswer, { now, settings }: Turn): void {
+    const { readiness, admission, speed, flapping, standing, probes } = this;
+    readiness.passed(good);
     flapping.passed(now);
     if (!settings.requestProbes) speed.forget(now);
     if (admission.whyClosed !== undefined) {
@@ -321,16 +101,11 @@ export class Evidence {
     }
   }
 
-  private checkFailed(reason: string, sentAt: number, now: number): void {
-    if (this.readiness.good?.result.kind === 'ready') this.flapping.lapsed(now);
-    this.readiness.failed(reason, sentAt, now);
-    this.noteFailure(now);
-  }
-
-  private noteFailure(now: number): void {
-    const { readiness, standing } = this;
-    const reason = readiness.failure?.reason ?? '';
-    if (this.flapping.name === 'flapping' && readiness.name !== 'unready') {
+  checkFailed(reason: string, sentAt: number, now: number): void {
+    const { readiness, flapping, standing } = this;
+    if (readiness.good?.result.kind === 'ready') flapping.lapsed(now);
+    readiness.failed(reason, sentAt, now);
+    if (flapping.name === 'flapping' && readiness.name !== 'unready') {
       standing.wentOut(FLAPPING, now);
     } else if (readiness.name === 'unready' || standing.outage) {
       standing.wentOut({ health: 'unready', reason }, now);
@@ -339,45 +114,45 @@ export class Evidence {
     }
   }
 
-  private closeAdmission(why: string, now: number): void {
+  newConnectionFailed(why: string, now: number): void {
+    // Of a server that has died, that says enough.
     const reason = why === 'connection refused' ? why : `new connections fail: ${why}`;
     this.admission.failed(reason);
     this.standing.wentOut({ health: 'down', reason }, now);
   }
 
-  private lagged(sentAt: number, reason: string, ms: number | undefined, now: number): void {
-    this.speed.lagged(sentAt, { reason, ms }, now);
+  requestLagged(sentAt: number, lag: Lag, now: number): void {
+    this.speed.lagged(sentAt, lag, now);
     this.standing.troubled(now);
   }
 
-  private paceAfter({ kind }: ProbeResult, { now, random }: Turn, { hasClients }: Use): Pace {
-    const { readiness, standing } = this;
-    const awaitedAt = readiness.confirmsAt ?? standing.recoversAt;
-    if (awaitedAt !== undefined && kind !== 'local') {
-      const isAwaited = hasClients || standing.outage !== undefined;
-      const spreadMs = isAwaited ? 0 : random() * timings.CONFIRM_SPREAD_MS;
-      return { name: 'within', ms: Math.max(0, awaitedAt - now) + spreadMs };
-    }
-    const isGood = kind === 'ready' || kind === 'hidden';
-    if (isGood && this.roundTrip.isInDoubt) return { name: 'within', ms: 0 };
-    if (isGood && !standing.outage) {
-      // A server that hides its readiness may be starting; if it goes on hiding it, that is its way.
-      if (kind === 'hidden') return { name: 'backing off', maxMs: Infinity };
-      const isWary = hasClients && this.flapping.isWatchedClosely(now);
-      return isWary ? { name: 'within', ms: timings.WARY_GAP_MS } : { name: 'quiet' };
-    }
-    // A whole fleet sees a lost etcd at once, so a server that was well is not asked any faster.
-    if (isGood || (kind === 'failing' && this.flapping.name !== 'steady')) {
-      return { name: 'within', ms: jittered(timings.UNSETTLED.maxMs, random) };
-    }
-    return { name: 'backing off', maxMs: timings.UNSETTLED.maxMs };
+  /** Another server served a real request while this one did not. */
+  outpaced(reason: string, now: number): void {
+    this.speed.outpaced(reason, now);
+    this.standing.wentOut({ health: 'unready', reason }, now);
   }
-}
 
-type NoAnswer = ProbeResult & { readonly kind: 'refused' | 'unreachable' | 'local' };
+  // What other rules may ask for
 
-/** What the backend is to this node, which sets how often it is probed. */
-export interface Use {
-  readonly intervalMs: number;
-  readonly hasClients: boolean;
+  /** Opens a new connection to the server, unless one is being tried or it is out already. */
+  testAdmission(now: number): void {
+    if (this.admission.name !== 'open' || this.standing.outage) return;
+    this.admission.questioned(now);
+    this.probes.send('life', now);
+  }
+
+  /** Times a real request, unless one has been sent since this time. */
+  timeRequestSince(time: number, now: number): void {
+    const sentAt = this.probes.sentAt('request') ?? this.speed.sentAt;
+    if (sentAt < time && time <= now) this.probes.send('request', now);
+  }
+
+  /** Forgets how long the trouble has lasted, so that it must be shown again. */
+  lookAgain(now: number): void {
+    this.life.lookAgain(now);
+    if (this.readiness.failure) this.readiness.forget();
+    this.speed.lookAgain();
+    if (this.speed.slowness) this.probes.send('request', now);
+    this.probes.askBy(now);
+  }
 }

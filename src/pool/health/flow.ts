@@ -1,15 +1,20 @@
 /** Whether one connection's client is waiting for an answer. */
 import type { Activity } from '../activity.js';
-import { RETRY_GAP_MS } from '../timings.js';
+import { QUIET_MS, RETRY_GAP_MS } from '../timings.js';
 
 // Sizes on the wire in TLS 1.3, which Go always chooses. A window update or a stream reset is 35
 // bytes and two together are 48. A request that HPACK has seen before can be as small as 36.
 const LARGEST_LONE_FRAME = 35;
 const FRAME_PAIRS = [48, 31 + 35, 35 + 35, 35 + 48, 48 + 48];
 
-/** Whether so many bytes are HTTP/2 frames that need no answer. */
-export function isChatter(bytes: number): boolean {
-  return bytes <= LARGEST_LONE_FRAME || FRAME_PAIRS.includes(bytes);
+/**
+ * Whether so many bytes, sent so long after the last that came in, are HTTP/2 frames that need no
+ * answer. Those come in pairs only on the heels of what they acknowledge.
+ */
+export function isChatter(bytes: number, afterReceivingMs: number): boolean {
+  return (
+    bytes <= LARGEST_LONE_FRAME || (FRAME_PAIRS.includes(bytes) && afterReceivingMs < QUIET_MS)
+  );
 }
 
 interface Wait {

@@ -87,8 +87,7 @@ export class Readiness {
     this.confirm(now);
   }
 
-  /** A check has failed or is hanging. That confirms the first failure, if it is time. */
-  confirm(now: number): void {
+  private confirm(now: number): void {
     const { state } = this;
     if (state.name !== 'failing' || now < state.confirmsAt) return;
     this.state = { name: 'unready', failure: state.failure, confirmedAt: now };

@@ -3,7 +3,9 @@ import type { Backend } from '../backend.js';
 import type { PoolSettings, Surroundings } from '../surroundings.js';
 import { FIRST_PROBE_GAP_MS, PROBE_LIMIT_MS, UNUSED_INTERVAL_FACTOR } from '../timings.js';
 import type { Turn } from '../turn.js';
+import { takeResult } from './answers.js';
 import { Evidence, type Verdict } from './evidence.js';
+import { fireTimers, nextTimerAt } from './timers.js';
 import { BlindWarning, HiddenReadinessWarning } from './warnings.js';
 
 const UNCHECKED: Verdict = { health: 'ready', reason: 'health checks are off' };
@@ -50,7 +52,7 @@ export class HealthWatch {
           const hasClients = backend.connections.size > 0;
           const factor = this.host.isInUse(backend) ? 1 : UNUSED_INTERVAL_FACTOR;
           const intervalMs = factor * turn.settings.healthInterval;
-          evidence.take(probe, result, turn, { hasClients, intervalMs });
+          takeResult(evidence, probe, result, { hasClients, intervalMs }, turn);
         }),
       ),
     );
@@ -77,7 +79,9 @@ export class HealthWatch {
     for (const backend of backends) {
       if (!isProbed(backend, backends, turn.settings)) continue;
       const { evidence } = backend;
-      const next = evidence.probes.hasBegun ? evidence.deadline(turn, limitMs) : this.firstProbeAt;
+      const next = evidence.probes.hasBegun
+        ? nextTimerAt(evidence, turn, limitMs)
+        : this.firstProbeAt;
       deadline = Math.min(deadline, next);
     }
     return deadline;
@@ -91,7 +95,8 @@ export class HealthWatch {
 
   private probe(backend: Backend, limitMs: number, turn: Turn): void {
     const { evidence } = backend;
-    if (evidence.probes.hasBegun || this.admitFirstProbe(turn.now)) evidence.advance(turn, limitMs);
+    if (evidence.probes.hasBegun || this.admitFirstProbe(turn.now))
+      fireTimers(evidence, turn, limitMs);
     this.announce(backend, evidence.verdict(turn.now), turn);
   }
 

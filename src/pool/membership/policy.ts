@@ -1,8 +1,47 @@
 /** Which policy applies: the one that was last published, unless it would drain too many. */
 import type { Backend } from '../backend.js';
+import type { Turn } from '../turn.js';
 import type { Policy } from '../types.js';
 
 export const NO_POLICY: Policy = { drain: [], timings: {} };
+
+export class Policies {
+  private wanted = NO_POLICY;
+  private applied = NO_POLICY;
+  private unknown: readonly string[] = [];
+
+  get inForce(): Policy {
+    return this.applied;
+  }
+
+  /** What the policy in force drains that is no backend. */
+  get unmatched(): readonly string[] {
+    return this.unknown;
+  }
+
+  objection(backends: readonly Backend[]): string | null {
+    return objectionTo(this.wanted, backends);
+  }
+
+  want(policy: Policy): void {
+    this.wanted = policy;
+  }
+
+  /** It is judged again as the members change. Returns whether another is now in force. */
+  review(backends: readonly Backend[], areAllKnown: boolean, turn: Turn): boolean {
+    const { wanted, applied, unknown } = this;
+    this.applied = [wanted, applied].find((one) => !objectionTo(one, backends)) ?? NO_POLICY;
+    this.unknown = areAllKnown ? unmatchedDrains(this.applied, backends) : [];
+    for (const entry of this.unknown.filter((one) => !unknown.includes(one))) {
+      const fix = 'give an address or a name that apilb status shows';
+      turn.emit({
+        type: 'warning',
+        message: `the policy drains ${entry}, which is no backend; ${fix}`,
+      });
+    }
+    return !isSamePolicy(this.applied, applied);
+  }
+}
 
 export function drains(policy: Policy, { address, name }: Backend): boolean {
   return policy.drain.includes(address) || !!policy.drainNames?.includes(name?.toLowerCase() ?? '');
@@ -18,7 +57,7 @@ export function unmatchedDrains(
 }
 
 /** Why the policy may not apply to these backends, if it may not. */
-export function objectionTo(policy: Policy, backends: readonly Backend[]): string | null {
+function objectionTo(policy: Policy, backends: readonly Backend[]): string | null {
   const members = backends.filter(({ listing }) => listing === 'member');
   const drained = members.filter((member) => drains(policy, member));
   if (2 * drained.length <= members.length) return null;
