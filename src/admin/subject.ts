@@ -10,6 +10,8 @@ export interface Status extends PoolStatus {
   readonly pid: number;
   readonly relay: string;
   readonly listeners: readonly string[];
+  /** What apilb has had to give up, each with how to get it back. */
+  readonly limitations: readonly string[];
 }
 
 /** What is counted outside the pool and the proxy. */
@@ -28,6 +30,8 @@ export interface Subject {
   readonly totals: ProcessTotals;
   readonly fileLimit: number;
   status(): Status;
+  /** On the wall clock; undefined if it has none. */
+  clientCertificateExpiry(): number | undefined;
   /** Returns a function that ends the subscription. */
   subscribe(listener: (event: PoolEvent) => void): () => void;
 }

@@ -16,6 +16,7 @@ import { loadRelay } from '../proxy/load-relay.js';
 import { Proxy } from '../proxy/proxy.js';
 import type { Relay } from '../proxy/relay.js';
 import { formatAddress, type Address } from '../values/address.js';
+import type { ApiCredentials } from '../values/credentials.js';
 import { InputError, messageOf } from '../values/errors.js';
 import type { Log } from '../values/log.js';
 import { ownClients } from '../values/own-clients.js';
@@ -23,6 +24,7 @@ import { VERSION } from '../values/version.js';
 import { Credentials } from './credentials.js';
 import { Endpoint, type EndpointPlan } from './endpoint.js';
 import { logEvent } from './event-log.js';
+import { describeUnverified, Limitations } from './limitations.js';
 import { Listeners } from './listeners.js';
 import { MODULES } from './modules.js';
 import { loadProber, TimedProber } from './probers.js';
@@ -50,6 +52,7 @@ export class WiredBalancer implements Subject {
   readonly totals: ProcessTotals;
   readonly fileLimit = fileLimit();
   readonly endpoints: Readonly<Record<'admin' | 'metrics' | 'control', Endpoint>>;
+  private readonly limitations: Limitations;
   private readonly listeners: Listeners;
   private readonly prober: TimedProber;
   private readonly runner: SourceRunner;
@@ -91,6 +94,7 @@ export class WiredBalancer implements Subject {
   ) {
     const { log, totals } = wiring;
     this.totals = totals;
+    this.limitations = new Limitations(log);
     this.prober = new TimedProber(totals.probeDuration);
     this.pool = new Pool(forPool(settings), {
       now: () => performance.now(),
@@ -118,7 +122,12 @@ export class WiredBalancer implements Subject {
     const { ready, ...rest } = statusOf(this.pool);
     const listeners = this.listeners.addresses.map(formatAddress);
     const relay = this.relay.name;
-    return { version: VERSION, pid: process.pid, ready, relay, listeners, ...rest };
+    const limitations = this.limitations.all;
+    return { version: VERSION, pid: process.pid, ready, relay, listeners, ...rest, limitations };
+  }
+
+  clientCertificateExpiry(): number | undefined {
+    return this.credentials.kubeconfig?.lastGood()?.expiresAt;
   }
 
   subscribe(listener: (event: PoolEvent) => void): () => void {
@@ -184,6 +193,8 @@ export class WiredBalancer implements Subject {
     const oldHook = keepsHook ? undefined : this.hook;
     this.settings = settings;
     this.credentials = credentials;
+    this.limitations.set('kubeconfig', credentials.limitations);
+    if (!keepsProber) this.limitations.set('verification', []);
     this.prober.current = prober;
     this.hook = hook;
     this.proxy.maxConnections = settings.maxConnections ?? connectionsWithin(this.fileLimit);
@@ -218,7 +229,16 @@ export class WiredBalancer implements Subject {
       const backend = this.pool.backends.find((known) => known.address === address);
       if (backend) this.pool.linkFailed(backend, 'the probe connection closed');
     };
-    return loadProber(health, () => this.credentials.forProbes(), connectionLost);
+    const credentials = (): ApiCredentials => {
+      this.limitations.set('kubeconfig', this.credentials.limitations);
+      return this.credentials.forProbes();
+    };
+    return loadProber(health, credentials, connectionLost, (reason) =>
+      this.limitations.set(
+        'verification',
+        reason === undefined ? [] : [describeUnverified(reason)],
+      ),
+    );
   }
 
   private async loadHook({ onChange: program }: Settings): Promise<OnChangeHook | undefined> {

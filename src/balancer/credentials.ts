@@ -1,10 +1,10 @@
 import type { Settings } from '../config/schema.js';
 import type { CredentialFiles } from '../discovery/curator/node-credentials.js';
 import type { Kubeconfig } from '../discovery/kubernetes/kubeconfig.js';
-import { DEFAULT_SERVER_NAME, type ApiCredentials } from '../values/credentials.js';
+import { DEFAULT_SERVER_NAME, withClusterCa, type ApiCredentials } from '../values/credentials.js';
 import { InputError, messageOf } from '../values/errors.js';
 import { certificateBlocks } from '../values/pem.js';
-import { readTextFile } from '../values/text-file.js';
+import { readTextFile, readTextFileAsync } from '../values/text-file.js';
 import { MODULES } from './modules.js';
 
 export function curatorFiles(settings: Settings): CredentialFiles | undefined {
@@ -18,6 +18,7 @@ export class Credentials {
   readonly problems: string[] = [];
   kubeconfig: Kubeconfig | undefined;
   private lastGoodCa: string | undefined;
+  private readingCa: Promise<void> | undefined;
 
   private constructor(private readonly settings: Settings) {}
 
@@ -31,27 +32,38 @@ export class Credentials {
     return credentials;
   }
 
-  /** While a file is damaged or being replaced, its last good content stands. */
+  get limitations(): readonly string[] {
+    return this.kubeconfig?.lastGood()?.limitations ?? [];
+  }
+
+  /** It never waits for the disk: a change in a file shows from the next call on. */
   readonly forProbes = (): ApiCredentials => {
-    try {
-      this.kubeconfig?.read();
-    } catch {
-      // The kubeconfig source reports it.
-    }
-    const own = this.kubeconfig?.lastGood() ?? { serverName: DEFAULT_SERVER_NAME, ca: undefined };
-    return { ...own, ca: this.apiserverCa() ?? own.ca };
+    void this.kubeconfig?.refresh();
+    const own = this.kubeconfig?.lastGood() ?? { serverName: DEFAULT_SERVER_NAME };
+    return withClusterCa(own, this.apiserverCa());
   };
 
+  /** While the file is damaged or being replaced, its last good content stands. */
   readonly apiserverCa = (): string | undefined => {
-    const { apiserverCa } = this.settings;
-    return (this.lastGoodCa = certificatesIn(apiserverCa).join('\n') || this.lastGoodCa);
+    const path = this.settings.apiserverCa;
+    if (path === undefined) return undefined;
+    this.readingCa ??= readTextFileAsync(path)
+      .then(
+        (text) => void (this.lastGoodCa = certificateBlocks(text).join('\n') || this.lastGoodCa),
+      )
+      .catch(() => undefined)
+      .finally(() => (this.readingCa = undefined));
+    return this.lastGoodCa;
   };
 
   /** Hashes of the CAs' public keys, which outlast a renewal of their certificates. */
   async clusterKeys(): Promise<Record<string, string[]>> {
+    await this.kubeconfig?.refresh();
+    const own = this.kubeconfig?.lastGood();
+    const clusterCa = this.apiserverCa() ?? (own?.usesSystemRoots ? undefined : own?.ca);
     const authorities = Object.entries({
       curator: certificatesIn(curatorFiles(this.settings)?.ca),
-      kubernetes: certificateBlocks(this.forProbes().ca ?? ''),
+      kubernetes: certificateBlocks(clusterCa ?? ''),
     }).filter(([, certificates]) => certificates.length > 0);
     if (authorities.length === 0) return {};
     const { createHash, X509Certificate } = await import('node:crypto');

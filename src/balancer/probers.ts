@@ -7,10 +7,11 @@ export async function loadProber(
   mode: HealthMode,
   credentials: () => ApiCredentials,
   onConnectionLost: (address: string) => void,
+  onUnverified: (reason: string | undefined) => void,
 ): Promise<Prober> {
   if (mode !== 'readyz') return (await MODULES.tcpProber()).tcpProber;
-  const { ReadyzProber } = await MODULES.readyzProber();
-  return new ReadyzProber(credentials, onConnectionLost);
+  const { LenientProber } = await MODULES.readyzProber();
+  return new LenientProber(credentials, onConnectionLost, onUnverified);
 }
 
 /** Times the probes, and lets a reload change what runs them. */

@@ -8,9 +8,17 @@ import {
   systemdLayer,
 } from '../config/settings.js';
 
-export async function readSettings({ flags }: Arguments): Promise<Settings> {
+export function configFileOf({ flags }: Arguments): string | undefined {
+  return flags.get('--config')?.at(-1) ?? process.env.APILB_CONFIG;
+}
+
+export async function readSettings(args: Arguments, file = configFileOf(args)): Promise<Settings> {
   const { env } = process;
-  const file = flags.get('--config')?.at(-1) ?? env.APILB_CONFIG;
   const fromFile = file ? [await fileLayer(file)] : [];
-  return resolveSettings(flagLayer(flags), environmentLayer(env), ...fromFile, systemdLayer(env));
+  return resolveSettings(
+    flagLayer(args.flags),
+    environmentLayer(env),
+    ...fromFile,
+    systemdLayer(env),
+  );
 }

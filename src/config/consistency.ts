@@ -1,11 +1,16 @@
 import { InputError } from '../values/errors.js';
 import { flagOf, type Settings } from './schema.js';
 
+export function hasSource(settings: Settings): boolean {
+  const { curator, discover, dns, backend, fallback, backendsFile } = settings;
+  const lists = [curator, discover, dns, backend, fallback];
+  return backendsFile !== undefined || lists.some((list) => list.length > 0);
+}
+
 /** Refuses settings that are each fine, but make no sense together. */
 export function checkConsistency(settings: Settings, hasOwnSource = false): void {
-  const { curator, discover, dns, backend, fallback, backendsFile, kubeconfig } = settings;
-  const listed = [curator, discover, dns, backend, fallback].some((list) => list.length > 0);
-  if (!listed && backendsFile === undefined && !hasOwnSource) {
+  const { curator, discover, kubeconfig } = settings;
+  if (!hasSource(settings) && !hasOwnSource) {
     throw new InputError(
       'no source of backends is set; give --curator, --discover, --dns, --backend or --backends-file',
     );

@@ -157,9 +157,9 @@ export class StandInApiServer {
     return lost.length;
   }
 
-  /** Makes just these checks fail. One that is not a usual check is added to /readyz. */
+  /** Makes just these checks fail, and `etcd-readiness` with `etcd`. One that is not a usual check is added to /readyz. */
   failChecks(names: readonly string[]): void {
-    this.#failing = names;
+    this.#failing = names.includes('etcd') ? [...names, ...ETCD_CHECKS] : names;
   }
 
   /**

@@ -18,6 +18,13 @@ export function anonymous({ ca, serverName, otherName }: ApiCredentials): ApiCre
   return { ca, serverName, otherName };
 }
 
+/** With `--apiserver-ca`, the cluster's own name is asked for, since `server` may have another CA. */
+export function withClusterCa<T extends ApiCredentials>(own: T, ca: string | undefined): T {
+  if (ca === undefined) return own;
+  const { serverName, otherName } = own;
+  return { ...own, ca, ...(otherName && { serverName: otherName, otherName: serverName }) };
+}
+
 /** Whether it has something to prove who is asking, and a way to verify who is told. */
 export function canLogIn({ ca, cert, token }: ApiCredentials): boolean {
   return ca !== undefined && (cert !== undefined || token !== undefined);

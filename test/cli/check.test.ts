@@ -1,15 +1,23 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { spawn } from 'node:child_process';
+import { text } from 'node:stream/consumers';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import {
   createApiServerCertificates,
   createClusterPki,
   EmbeddedCurator,
   StandInApiServer,
 } from '../../src/testing/index.js';
-import { apilb } from '../support/apilb-process.js';
+import {
+  kubeconfigText,
+  startStandInKubernetes,
+} from '../discovery/kubernetes/stand-in-kubernetes.js';
+import { apilb, APILB } from '../support/apilb-process.js';
 import { owned } from '../support/owned.js';
 import { freePort } from '../support/ports.js';
+import { lacks, lacksPrograms } from '../support/programs.js';
 import { scratchDirectory } from '../support/scratch.js';
 import { TcpBackend } from '../support/tcp-backend.js';
 
@@ -40,6 +48,8 @@ test('a sound setup passes with its ports taken, and nothing is written', async 
     stdout: `ok    settings: valid
 ok    source curator: lists ${server.address}
 ok    backend ${server.address}: readyz 200
+ok    protection: an expired certificate is caught
+ok    protection: /api/v1/namespaces/kube-public/configmaps/cluster-info is allowed, so these are caught: a lost or slow etcd, a slow or stuck server, and a connection that is acknowledged and lost
 `,
   });
   expect(readdirSync(directory)).toEqual([]);
@@ -88,3 +98,87 @@ test('--config-only dials nothing, and warns of what this machine cannot honour'
   const warned = [...stdout.matchAll(/^warn {2}(\S+):/gm)].map(([, flag]) => flag);
   expect(warned).toEqual(['--state-dir', '--on-change', '--max-connections', '--admin']);
 });
+
+test('--json gives the findings, also for bad settings, and says which protections are lost', async () => {
+  const server = await startServer();
+  server.requireAuth();
+  const { code, stdout } = await apilb(['check', '--json', '--backend', server.address]);
+  const lost = JSON.parse(stdout).findings.filter(({ subject }) => subject === 'protection');
+  expect([code, JSON.parse(stdout).ok]).toEqual([0, true]);
+  expect(lost).toMatchObject([
+    { grade: 'warn', finding: expect.stringContaining('an expired certificate is not caught') },
+    { grade: 'warn', finding: expect.stringContaining('no real request is allowed') },
+  ]);
+  const bad = await apilb(['check', '--json', '--backend', 'a b/c']);
+  expect([bad.code, JSON.parse(bad.stdout)]).toMatchObject([
+    2,
+    { ok: false, findings: [{ grade: 'fail' }] },
+  ]);
+});
+
+test.each([
+  [
+    'drain: CP-1, 192.0.2.1\r\n  balance: Home',
+    0,
+    'drain 192.0.2.1:6443, drain cp-1, balance home',
+  ],
+  ['stallTimeout: 1ms', 1, 'stallTimeout: "1ms" is not safe for a fleet'],
+  ['maxConnectionAge: 0', 1, 'it must be text'],
+])('--policy judges a manifest with %j offline', async (data, code, finding) => {
+  const path = join(scratchDirectory(), 'policy.yaml');
+  writeFileSync(path, `\ufeffkind: ConfigMap\r\ndata:\r\n  ${data}\r\n`);
+  expect(await apilb(['check', '--policy', path])).toMatchObject({
+    code,
+    stdout: expect.stringContaining(finding),
+  });
+});
+
+test.skipIf(lacksPrograms('unshare', 'mount') || lacks('root', process.getuid?.() === 0))(
+  'from a shell it finds the installed config and state, and a retired fallback is only a warning',
+  async () => {
+    const api = await startStandInKubernetes();
+    const member = `127.0.0.1:${api.access.via().port}`;
+    const retired = `127.0.0.1:${await freePort()}`;
+    writeFileSync(api.path, kubeconfigText({ token: 't' }, { server: 'https://127.0.0.1:6445' }));
+    const [etc, lib] = [scratchDirectory(), scratchDirectory()];
+    for (const directory of [etc, lib]) mkdirSync(join(directory, 'apilb'));
+    const config = { kubeconfig: api.path, discover: 'endpoints', fallback: retired };
+    writeFileSync(join(etc, 'apilb/config.yaml'), JSON.stringify(config));
+    const state = {
+      version: 1,
+      cluster: {},
+      sources: { endpoints: [{ address: member }] },
+      formers: [],
+      drained: [],
+      policy: null,
+      remembered: {},
+    };
+    writeFileSync(join(lib, 'apilb/state.json'), JSON.stringify(state));
+    const subsets = [
+      { addresses: [{ ip: '127.0.0.1' }], ports: [{ port: api.access.via().port }] },
+    ];
+    const serve = setInterval(
+      () => api.waiting.shift()?.answer({ metadata: { name: 'kubernetes' }, subsets }),
+      5,
+    );
+    onTestFinished(() => clearInterval(serve));
+
+    const mounts = 'mount --bind "$1" /etc && mount --bind "$2" /var/lib && shift 2 && exec "$@"';
+    const child = spawn('unshare', [
+      '--mount',
+      'sh',
+      '-c',
+      mounts,
+      'sh',
+      etc,
+      lib,
+      process.execPath,
+      APILB,
+      'check',
+    ]);
+    const [stdout, [code]] = await Promise.all([text(child.stdout), once(child, 'exit')]);
+    expect(stdout).toContain(`ok    backend ${member}: readyz 200`);
+    expect(stdout).toContain(`warn  backend ${retired}: connection refused`);
+    expect(code).toBe(0);
+  },
+);

@@ -7,10 +7,13 @@ import { scratchDirectory } from '../support/scratch.js';
 
 const SCRIPT = fileURLToPath(new URL('../../systemd/copy-credentials.mjs', import.meta.url));
 const KUBECONFIG = `
+current-context: here
+contexts: [{ name: here, context: { cluster: c, user: u } }]
 clusters:
   - { name: c, cluster: { server: 'https://127.0.0.1:6445', certificate-authority-data: Q0E= } }
 users:
   - { name: u, user: { client-certificate: pair.pem, client-key: pair.pem, tokenFile: token } }
+  - { name: unused, user: { client-certificate: missing.pem } }
 `;
 
 function setUp() {
@@ -40,17 +43,18 @@ describe('copy-credentials', () => {
     expect(statSync(path('copy')).ino).toBe(ino);
   });
 
-  it('succeeds on a node that has not joined yet', () => {
+  it('succeeds on a node that has not joined, and removes the key of one that has left', () => {
     const { path, copy } = setUp();
+    copy();
     rmSync(path('kubelet.conf'));
     expect(copy()).toMatchObject({ status: 0, stdout: expect.stringContaining('not exist yet') });
     expect(existsSync(path('copy'))).toBe(false);
   });
 
   it.each([
-    ['users: [secret', 'is not valid YAML'],
-    ['users: *secret', 'is not valid YAML'],
-    ['', 'is not a kubeconfig'],
+    ['users: [secret', 'kubelet.conf line 1'],
+    ['users: *secret', 'kubelet.conf'],
+    ['', 'is it a kubeconfig'],
     [KUBECONFIG.replace('pair.pem', 'gone.pem'), 'gone.pem: it does not exist'],
   ])('keeps the last copy and quotes nothing, given %j', (text, message) => {
     const { path, copy } = setUp();

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createServer as createHttpsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { createServer, type TLSSocket } from 'node:tls';
@@ -84,6 +85,66 @@ describe('the readyz prober', () => {
     await delay(20);
     expect(lost).not.toHaveBeenCalled();
   });
+});
+
+describe('the kept connection', () => {
+  it('is replaced by one that overtakes it, and its own probe still counts', async ({ rig }) => {
+    const ok = 'HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok';
+    const asked: TLSSocket[] = [];
+    const server = await oddServer(rig, (socket) => asked.push(socket) > 1 && socket.write(ok));
+    const { probe, lost } = probing(rig, server);
+    const overtaken = probe();
+    await eventually(() => asked.length === 1);
+    await probe('life');
+    await probe();
+    expect(asked[2]).toBe(asked[1]);
+    asked[0].write(ok);
+    expect((await overtaken).kind).toBe('ready');
+    await eventually(() => expect([...server.sockets]).toEqual([asked[1]]));
+    expect(lost).not.toHaveBeenCalled();
+  });
+
+  it('is closed before the server would close it for being idle, with no suspicion', async ({
+    rig,
+  }) => {
+    const server = await oddServer(rig, (socket) => socket.write('HTTP/1.1 204 OK\r\n\r\n'));
+    const { probe, lost } = probing(rig, server);
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    await probe().finally(() => vi.advanceTimersByTime(89_000).useRealTimers());
+    await eventually(() => server.sockets.size === 0);
+    expect(lost).not.toHaveBeenCalled();
+  });
+});
+
+describe('a request probe', () => {
+  async function allowing(rig: Rig, allowed: RegExp, status = 200) {
+    const paths: string[] = [];
+    const server = createHttpsServer(CERTIFICATES, ({ url = '' }, response) => {
+      paths.push(url);
+      response.writeHead(allowed.test(url) ? status : 403).end();
+    });
+    await once(rig.own(server).listen(0, '127.0.0.1'), 'listening');
+    return { address: `127.0.0.1:${(server.address() as AddressInfo).port}`, paths };
+  }
+
+  it.for([
+    [/leases\/a\.test$/, 404, 'ready', 1],
+    [/endpointslices/, 200, 'ready', 3],
+    [/cluster-info/, 429, 'failing', 4],
+    [/version/, 200, 'ready', 5],
+    [/nothing/, 200, 'hidden', 6],
+  ] as const)(
+    'steps down to %s, and remembers',
+    async ([allowed, status, kind, tries], { rig }) => {
+      const server = await allowing(rig, allowed, status);
+      const { probe } = probing(rig, server, await CERTIFICATES.issueClient('system:node:a.test'));
+      expect([(await probe('request')).kind, server.paths.length]).toEqual([kind, tries]);
+      expect([(await probe('request')).kind, server.paths.length]).toEqual([
+        kind,
+        tries + Number(kind !== 'hidden'),
+      ]);
+    },
+  );
 });
 
 describe('a probe’s credentials', () => {

@@ -1,11 +1,16 @@
 import type { Credentials } from '../../balancer/credentials.js';
-import { loadProber } from '../../balancer/probers.js';
+import { describeUnverified } from '../../balancer/limitations.js';
 import { planSources, type SourcePlan } from '../../balancer/source-plans.js';
 import type { Settings } from '../../config/schema.js';
+import { isUnverified } from '../../health/probe-failure.js';
+import { ReadyzProber } from '../../health/readyz-prober.js';
+import { tcpProber } from '../../health/tcp-prober.js';
 import { reachableAt, reaches } from '../../host/own-address.js';
 import type { SavedState } from '../../host/state-format.js';
-import type { ProbeResult } from '../../pool/types.js';
-import { parseAddress, type Address } from '../../values/address.js';
+import { unmatchedDrains } from '../../pool/membership/policy.js';
+import type { Member, Policy, Prober, ProbeResult } from '../../pool/types.js';
+import { isIpAddress, parseAddress, type Address } from '../../values/address.js';
+import { checkProtections } from './protections.js';
 import type { Report } from './report.js';
 import { lacksName, probeOnce } from './try-backend.js';
 import { trySource } from './try-source.js';
@@ -13,14 +18,20 @@ import { trySource } from './try-source.js';
 /** Asks every source once, and probes every backend that they list. */
 export class Survey {
   private readonly results = new Map<string, Promise<ProbeResult>>();
-  private readonly listed = new Set<string>();
+  /** By address, with its name and whether it is more than a fallback. */
+  private readonly listed = new Map<string, { name: string | null; isMember: boolean }>();
+  private readonly prober: Prober;
+  private policy: Policy | undefined;
 
   constructor(
     private readonly settings: Settings,
     private readonly credentials: Credentials,
     private readonly saved: SavedState | undefined,
     private readonly report: Report,
-  ) {}
+  ) {
+    const readyz = new ReadyzProber(credentials.forProbes, () => undefined);
+    this.prober = settings.health === 'readyz' ? readyz : tcpProber;
+  }
 
   async run(): Promise<void> {
     let via: Address | undefined;
@@ -41,46 +52,80 @@ export class Survey {
       }
     }
     if (this.listed.size === 0) this.report.add('FAIL', 'backends', 'no source lists any');
-    await Promise.all([...this.listed].map((address) => this.probe(address)));
-    for (const address of [...this.listed].sort()) await this.judgeBackend(address);
+    this.judgePolicy();
+    await this.judgeBackends();
+  }
+
+  private judgePolicy(): void {
+    if (!this.policy) return;
+    const known = [
+      ...[...this.listed].map(([address, { name }]) => ({ address, name })),
+      ...this.remembered().map(({ address, name }) => ({ address, name: name ?? null })),
+    ];
+    for (const entry of unmatchedDrains(this.policy, known)) {
+      const fix = 'give an address or a name that apilb status shows';
+      this.report.add('FAIL', 'policy', `it drains ${entry}, which is no backend; ${fix}`);
+    }
+  }
+
+  private async judgeBackends(): Promise<void> {
+    const { settings, credentials, prober, report } = this;
+    const addresses = [...this.listed.keys()].sort();
+    const results = await Promise.all(addresses.map((address) => this.probe(address)));
+    const good = addresses.filter((_, index) => isGood(results[index]));
+    const isMember = (address: string): boolean => this.listed.get(address)?.isMember === true;
+    for (const address of addresses) {
+      await this.judgeBackend(address, isMember(address) || !good.some(isMember) ? 'FAIL' : 'warn');
+    }
+    const [first] = good;
+    const unverified = results.find(isUnverified);
+    if (first === undefined && unverified) {
+      report.add('warn', 'limitation', describeUnverified(unverified.reason));
+    }
+    if (first === undefined || settings.health !== 'readyz') return;
+    const timeRequest = (): Promise<ProbeResult> => probeOnce(prober, first, 'request');
+    await checkProtections(settings, credentials.forProbes(), timeRequest, report);
   }
 
   private async askSource(plan: SourcePlan): Promise<void> {
     const subject = `source ${plan.name}`;
     const { members = [], policy, error } = await trySource(plan, this.saved);
     const addresses = members.map(({ address }) => address);
-    for (const address of addresses) {
-      if (!this.isOwn(parseAddress(address, 0))) this.listed.add(address);
-      else if (plan.name !== 'kubeconfig') {
+    this.policy ??= policy;
+    for (const { address, name } of members) {
+      const known = this.listed.get(address);
+      const isMember = plan.role === 'member' || known?.isMember === true;
+      if (!this.isOwn(parseAddress(address, 0))) {
+        this.listed.set(address, { name: known?.name ?? name ?? null, isMember });
+      } else if (plan.name !== 'kubeconfig') {
         this.report.add('FAIL', subject, `${address} is apilb's own listener; list the servers`);
       }
     }
+    const drained = [...(policy?.drain ?? []), ...(policy?.drainNames ?? [])];
     if (error !== undefined) this.report.add('FAIL', subject, error);
-    else if (policy) this.report.add('ok', subject, `drains ${policy.drain.join(', ') || 'none'}`);
+    else if (policy) this.report.add('ok', subject, `drains ${drained.join(', ') || 'none'}`);
     else this.report.add('ok', subject, `lists ${addresses.join(', ') || 'nothing'}`);
   }
 
+  private remembered(): Member[] {
+    return [Object.values(this.saved?.sources ?? {}), this.saved?.formers ?? []].flat(2);
+  }
+
   private async findLiveServer(): Promise<Address | undefined> {
-    const remembered = [Object.values(this.saved?.sources ?? {}), this.saved?.formers ?? []].flat(
-      2,
-    );
-    const addresses = [...this.listed, ...remembered.map(({ address }) => address)];
+    const addresses = [...this.listed.keys(), ...this.remembered().map(({ address }) => address)];
     const results = await Promise.all(addresses.map((address) => this.probe(address)));
     const live = addresses.find((_, index) => isGood(results[index]));
     return live === undefined ? undefined : parseAddress(live, 0);
   }
 
   private probe(address: string): Promise<ProbeResult> {
-    const result =
-      this.results.get(address) ??
-      loadProber(this.settings.health, this.credentials.forProbes, () => undefined).then((prober) =>
-        probeOnce(prober, address),
-      );
+    const result = this.results.get(address) ?? probeOnce(this.prober, address, 'readiness');
     this.results.set(address, result);
     return result;
   }
 
-  private async judgeBackend(address: string): Promise<void> {
+  /** A fallback that is gone is only worth a warning while a member is well. */
+  private async judgeBackend(address: string, ifBad: 'FAIL' | 'warn'): Promise<void> {
     const subject = `backend ${address}`;
     const result = await this.probe(address);
     if (result.kind === 'ready') this.report.add('ok', subject, result.reason);
@@ -93,13 +138,9 @@ export class Survey {
       );
     } else if (result.kind === 'failing') {
       const checks = result.checks.join(', ') || 'a check';
-      this.report.add('FAIL', subject, `readyz ${result.status}: ${checks} failed; see its log`);
+      this.report.add(ifBad, subject, `readyz ${result.status}: ${checks} failed; see its log`);
     } else {
-      this.report.add(
-        'FAIL',
-        subject,
-        `${result.reason}; check the address, the server and the CA`,
-      );
+      this.report.add(ifBad, subject, `${result.reason}; check the address, the server and the CA`);
     }
     if (isGood(result) && this.settings.health === 'readyz') await this.judgeName(address);
   }
@@ -112,7 +153,11 @@ export class Survey {
     const server = kubeconfig && parseAddress(kubeconfig.server, 0);
     const [listener] = this.settings.listen;
     const name =
-      server?.host === 'localhost' ? server.host : listener && reachableAt(listener).host;
+      server &&
+      (server.host === 'localhost' || server.port === listener?.port) &&
+      !isIpAddress(server)
+        ? server.host
+        : listener && reachableAt(listener).host;
     if (name === undefined || !(await lacksName(address, name))) return;
     this.report.add(
       this.credentials.forProbes().ca === undefined ? 'warn' : 'FAIL',

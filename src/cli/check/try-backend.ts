@@ -1,19 +1,23 @@
 import { once } from 'node:events';
 import { checkServerIdentity, connect } from 'node:tls';
-import type { Prober, ProbeResult } from '../../pool/types.js';
+import type { ProbeKind, Prober, ProbeResult } from '../../pool/types.js';
 import { parseAddress } from '../../values/address.js';
 import { formatDuration } from '../../values/duration.js';
 
 // Longer than a server's etcd check takes to time out.
 const ANSWER_WITHIN_MS = 4000;
 
-export async function probeOnce(prober: Prober, address: string): Promise<ProbeResult> {
+export async function probeOnce(
+  prober: Prober,
+  address: string,
+  kind: ProbeKind,
+): Promise<ProbeResult> {
   let timer: NodeJS.Timeout | undefined;
   let abandon = (): void => undefined;
   const result = await new Promise<ProbeResult>((resolve) => {
     const reason = `no answer in ${formatDuration(ANSWER_WITHIN_MS)}`;
     timer = setTimeout(resolve, ANSWER_WITHIN_MS, { kind: 'unreachable', reason });
-    abandon = prober.probe(address, 'readiness', resolve);
+    abandon = prober.probe(address, kind, resolve);
   });
   clearTimeout(timer);
   abandon();

@@ -1,11 +1,14 @@
 import type { IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
-import { checkServerIdentity } from 'node:tls';
-import { ipVersion, type Address } from '../../values/address.js';
-import type { ApiCredentials } from '../../values/credentials.js';
+import type { Socket } from 'node:net';
+import { canonicalIp, formatAddress, type Address } from '../../values/address.js';
+import { isCertificateFailure, tlsOptions } from '../../values/api-tls.js';
+import { isSameIdentity, withClusterCa } from '../../values/credentials.js';
 import { codeOf, InputError, messageOf } from '../../values/errors.js';
+import { ownClients } from '../../values/own-clients.js';
 import { printable } from '../../values/text.js';
 import { at, textAt } from './json.js';
+import type { KubeconfigCredentials } from './kubeconfig-context.js';
 import type { Kubeconfig } from './kubeconfig.js';
 import { readJson } from './response-body.js';
 
@@ -45,9 +48,14 @@ export class ApiError extends Error {
 /** The connection stayed open, and nothing came. */
 export class SilenceError extends Error {}
 
+interface Session {
+  readonly credentials: KubeconfigCredentials;
+  readonly agent: Agent;
+}
+
 /** Makes one request at a time, on one kept connection. */
 export class ApiClient {
-  private session: { credentials: ApiCredentials; ca: string; agent: Agent } | undefined;
+  private session: Session | undefined;
 
   constructor(
     private readonly access: ApiAccess,
@@ -61,6 +69,7 @@ export class ApiClient {
     query: Readonly<Record<string, string>>,
     silenceMs = ANSWER_TIMEOUT_MS,
   ): Promise<IncomingMessage> {
+    await this.access.kubeconfig.refresh();
     const response = await this.send(query, silenceMs);
     if (response.statusCode === 200) return response;
     const body = await readJson(response).catch(() => undefined);
@@ -92,7 +101,7 @@ export class ApiClient {
     silenceMs: number,
   ): Promise<IncomingMessage> {
     const { credentials, agent } = this.currentSession();
-    const { serverName, token } = credentials;
+    const { serverName, token, impersonation } = credentials;
     const search = new URLSearchParams({ ...this.resource.query, ...query });
     return new Promise((resolve, reject) => {
       this.signal.throwIfAborted();
@@ -105,12 +114,14 @@ export class ApiClient {
         headers: {
           accept: 'application/json',
           'user-agent': 'apilb',
+          ...impersonation,
           ...(token === undefined ? {} : { authorization: `Bearer ${token}` }),
         },
       });
       const abort = (): void => void outgoing.destroy();
       this.signal.addEventListener('abort', abort);
       outgoing.on('close', () => this.signal.removeEventListener('abort', abort));
+      outgoing.on('socket', noteOwnClient);
       outgoing.on('error', (error) => reject(explain(error, serverName)));
       outgoing.on('timeout', () => {
         (response ?? outgoing).destroy(new SilenceError('the API server does not answer'));
@@ -124,39 +135,38 @@ export class ApiClient {
     });
   }
 
-  private currentSession(): { credentials: ApiCredentials; agent: Agent } {
+  private currentSession(): Session {
     const { kubeconfig, apiserverCa } = this.access;
-    let credentials: ApiCredentials | undefined;
-    try {
-      credentials = kubeconfig.read();
-    } catch (error) {
-      // The `kubeconfig` source reports the problem; the old credentials may well still work.
-      credentials = kubeconfig.lastGood();
-      if (!credentials) throw error;
-    }
-    const ca = apiserverCa?.() ?? credentials.ca;
-    if (ca === undefined) {
+    // The `kubeconfig` source reports a problem; the old credentials may well still work.
+    const credentials = withClusterCa(
+      kubeconfig.lastGood() ?? kubeconfig.latest(),
+      apiserverCa?.(),
+    );
+    if (credentials.whyNoLogin)
+      throw new InputError(`kubeconfig ${kubeconfig.path}: ${credentials.whyNoLogin}`);
+    if (credentials.ca === undefined) {
       throw new InputError(
         `kubeconfig ${kubeconfig.path} has no certificate-authority, and apilb sends credentials only to a server that it has verified; add one`,
       );
     }
-    if (this.session?.credentials !== credentials || this.session.ca !== ca) {
-      this.close();
-      const { cert, key, serverName } = credentials;
-      const agent = new Agent({
-        keepAlive: true,
-        maxCachedSessions: 0, // the next connection may reach another server
-        rejectUnauthorized: true,
-        ca,
-        cert,
-        key,
-        servername: ipVersion(serverName) === 0 ? serverName : '',
-        checkServerIdentity: (_host, peer) => checkServerIdentity(serverName, peer),
-      });
-      this.session = { credentials, ca, agent };
+    if (this.session && isSameIdentity(this.session.credentials, credentials)) {
+      return { ...this.session, credentials };
     }
-    return this.session;
+    this.close();
+    const agent = new Agent({ keepAlive: true, ...tlsOptions(credentials) });
+    return (this.session = { credentials, agent });
   }
+}
+
+/** So that apilb does not count itself among its clients. */
+function noteOwnClient(socket: Socket): void {
+  if (!socket.connecting) return;
+  socket.once('connect', () => {
+    const { localAddress = '', localPort: port = 0 } = socket;
+    const client = formatAddress({ host: canonicalIp(localAddress) ?? '', port });
+    ownClients.add(client);
+    socket.once('close', () => ownClients.delete(client));
+  });
 }
 
 function explain(error: Error, serverName: string): Error {
@@ -166,7 +176,7 @@ function explain(error: Error, serverName: string): Error {
       `the API server's certificate lacks the name ${printable(serverName)}; set tls-server-name in the kubeconfig to a name that it has`,
     );
   }
-  if (/CERT|SIGNATURE/.test(code) && !code.startsWith('ERR_SSL')) {
+  if (isCertificateFailure(code)) {
     return new Error(
       `the API server's certificate does not verify (${messageOf(error)}); check the kubeconfig's certificate-authority and this machine's clock`,
     );

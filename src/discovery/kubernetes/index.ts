@@ -114,7 +114,10 @@ export function kubeconfigServerSource({
   kubeconfig,
   ...options
 }: NameOptions & { readonly kubeconfig: Kubeconfig }): Source {
-  const read = (): Address[] => [parseAddress(kubeconfig.read().server, 0)];
+  const read = (): Address[] => {
+    void kubeconfig.refresh();
+    return [parseAddress(kubeconfig.latest().server, 0)];
+  };
   return {
     name: 'kubeconfig',
     role: 'fallback',

@@ -69,7 +69,7 @@ describe('requests to the API server', () => {
       'another name',
       () => certificates.issueServer(['127.0.0.1']),
       {},
-      /lacks the name kubernetes\.d/,
+      /lacks the name 192\.0\.2\.1/,
     ],
     [
       'no CA to check it by',

@@ -67,7 +67,7 @@ describe('Kubeconfig', () => {
     expect(kubeconfig.lastGood()).toBeUndefined();
     write('kubeconfig', kubeconfigText({ token: 'old', tokenFile: 'token' }));
     write('token', 'aaa\n');
-    expect(kubeconfig.read()).toMatchObject({ token: 'aaa', serverName: 'kubernetes.default.svc' });
+    expect(kubeconfig.read()).toMatchObject({ token: 'aaa', serverName: '192.0.2.1' });
     write('token', '');
     expect(() => kubeconfig.read()).toThrow(/token must be/);
     expect(kubeconfig.lastGood()?.token).toBe('aaa');
@@ -76,21 +76,43 @@ describe('Kubeconfig', () => {
   });
 
   it.each([
-    [{ exec: { command: 'aws' } }, {}, /does not support "exec"/],
-    [{ 'auth-provider': { name: 'oidc' } }, {}, /does not support "auth-provider"/],
-    [{ username: 'a', password: 'SECRET' }, {}, /does not support "username"/],
     [{ token: 'SECRET\r\nx: y' }, {}, /token must be/],
     [{ ...inline, 'client-key-data': base64(second.key) }, {}, /does not match/],
     [{ ...inline, 'client-key-data': base64('SECRET') }, {}, /PEM private key/],
     [{ 'client-key': base64(first.key) }, {}, /takes a path holds data/],
-    [{ 'client-key-data': base64(first.key) }, {}, /no client-certificate/],
     [{}, { 'certificate-authority-data': 'SECRET' }, /holds no PEM certificate/],
-    [{}, { server: 'http://192.0.2.1' }, /use https/],
-    [{}, { server: 'https://a:SECRET@192.0.2.1' }, /user name/],
+    [{}, { server: 'ftp://a:SECRET@192.0.2.1' }, /is no URL/],
   ])('refuses a bad file by its cause, and shows no secret (%#)', (user, cluster, cause) => {
     const { kubeconfig } = place(kubeconfigText(user, cluster));
     expect(() => kubeconfig.read()).toThrow(cause);
     expect(() => kubeconfig.read()).not.toThrow(/SECRET|LS0t/);
+  });
+
+  it.each([
+    [{ exec: { command: 'aws' } }, {}, /does not support "exec"/],
+    [{ 'auth-provider': { name: 'oidc' } }, {}, /does not support "auth-provider"/],
+    [{ username: 'a', password: 'SECRET' }, {}, /does not support "username"/],
+    [
+      {},
+      { server: 'http://192.0.2.1', 'certificate-authority-data': undefined },
+      /no certificate-authority/,
+    ],
+    [{}, { server: 'https://a:SECRET@192.0.2.1/k8s' }, /path in its server is ignored/],
+    [{}, { 'proxy-url': 'http://a:SECRET@192.0.2.9' }, /proxy-url is ignored/],
+  ])('says what is lost with a file that it can use only in part (%#)', (user, cluster, loss) => {
+    const read = place(kubeconfigText(user, cluster)).kubeconfig.read();
+    expect(read.limitations).toEqual([expect.stringMatching(loss)]);
+    expect(JSON.stringify(read)).not.toContain('SECRET');
+  });
+
+  it('sees a change off the event loop', async () => {
+    const { kubeconfig, write } = place(kubeconfigText({ token: 'old' }));
+    kubeconfig.read();
+    write('kubeconfig', kubeconfigText({ token: 'new' }));
+    const refreshed = kubeconfig.refresh();
+    expect(kubeconfig.latest().token).toBe('old');
+    await refreshed;
+    expect(kubeconfig.latest().token).toBe('new');
   });
 
   it('gives any damaged file credentials or an InputError that shows no secret', () => {

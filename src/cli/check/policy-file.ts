@@ -1,0 +1,21 @@
+import { at } from '../../discovery/kubernetes/json.js';
+import { parsePolicy } from '../../discovery/kubernetes/policy.js';
+import { describe } from '../../pool/describe.js';
+import { InputError, messageOf } from '../../values/errors.js';
+import { readTextFile } from '../../values/text-file.js';
+import { parseYaml } from '../../values/yaml.js';
+import type { Report } from './report.js';
+
+/** Judges a ConfigMap's manifest as every node would, but for what depends on the members. */
+export function checkPolicyFile(path: string, apiserverPort: number, report: Report): void {
+  const manifest = parseYaml(readTextFile(path), path);
+  if (at(manifest, 'kind') !== 'ConfigMap') {
+    throw new InputError(`${path} is not a ConfigMap; deploy/policy.yaml is a template`);
+  }
+  try {
+    const policy = parsePolicy(at(manifest, 'data'), apiserverPort);
+    report.add('ok', path, describe({ type: 'policy', policy }).replace('is now', 'would be'));
+  } catch (error) {
+    report.add('FAIL', path, messageOf(error));
+  }
+}
