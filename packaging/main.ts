@@ -65,11 +65,6 @@ async function main(): Promise<void> {
   if (values.arch !== undefined) checkArchitecture(values.arch, runtime);
   const warning = endOfLifeWarning(runtime.version, new Date());
   if (warning) console.error(`warning: ${warning}`);
-  if (runtime.libraries.length > 0) {
-    console.error(
-      `warning: this Node's OpenSSL looks for its settings in ${runtime.prefix} wherever it runs; for a fleet, pack a Node from nodejs.org`,
-    );
-  }
   process.umask(0o022);
   const out = resolve(values.out);
   for (const name of await build(runtime, formats as Format[], out)) console.log(join(out, name));

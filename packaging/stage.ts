@@ -1,5 +1,5 @@
 /** The one tree that every format is made from. It is what a package puts in /usr. */
-import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { InputError } from '../src/values/errors.js';
 import { bundle } from './bundle.js';
@@ -55,8 +55,8 @@ function copyNode({ program, prefix, libraries }: Runtime, lib: string): string[
     [program, 'bin/node'],
     ...libraries.map((name) => [join(prefix, 'lib', name), `lib/${name}`]),
   ];
-  mkdirSync(lib, { recursive: true });
-  symlinkSync('runtime/bin/node', join(lib, 'node'));
+  if (libraries.length === 0) symlinkSync('runtime/bin/node', join(lib, 'node'));
+  else cpSync(join(ROOT, 'packaging/scripts/node-with-libraries'), join(lib, 'node'));
   return files.map(([from = '', name = '']) => {
     const to = join(lib, 'runtime', name);
     cpSync(from, to, { dereference: true });
@@ -64,7 +64,7 @@ function copyNode({ program, prefix, libraries }: Runtime, lib: string): string[
   });
 }
 
-export function buildRelay({ prefix, architecture }: Runtime, lib: string): string {
+function buildRelay({ prefix, architecture }: Runtime, lib: string): string {
   const output = join(lib, 'build/relay.node');
   const compiler =
     architecture === process.arch ? 'cc' : `${ARCHITECTURES[architecture].rpm}-linux-gnu-gcc`;
