@@ -1,8 +1,9 @@
 /** Lays flags over the environment over a file over the defaults. */
 import { dirname, join, resolve } from 'node:path';
 import { InputError, messageOf } from '../values/errors.js';
-import { readTextFile } from '../values/text-file.js';
+import { readTextFileAsync } from '../values/text-file.js';
 import { nearest, quote } from '../values/text.js';
+import { parseYamlAside } from '../values/yaml-aside.js';
 import { flagOf, KEYS, SCHEMA, variableOf, type Key, type Settings } from './schema.js';
 
 const MAX_LIST_LENGTH = 256;
@@ -117,14 +118,14 @@ export function objectLayer(object: object, where: string, directory: string): L
 
 /** Paths in a file are relative to the file. */
 export async function fileLayer(path: string): Promise<Layer> {
-  const text = readTextFile(path);
-  const stray = text.split('\n').findIndex((line) => /^\s*(```|\/\/)/.test(line));
-  if (stray >= 0) {
+  const text = await readTextFileAsync(path);
+  const stray = /^[ \t]*(```|\/\/)/m.exec(text);
+  if (stray) {
+    const line = text.slice(0, stray.index).split(/\r\n?|\n/).length;
     const fix = 'remove it, or start a comment with #';
-    throw new InputError(`${path} line ${stray + 1}: \`\`\` and // are not YAML or JSON; ${fix}`);
+    throw new InputError(`${path} line ${line}: \`\`\` and // are not YAML or JSON; ${fix}`);
   }
-  const { parseYaml } = await import('../values/yaml.js');
-  const content = parseYaml(text, path) ?? {};
+  const content = (await parseYamlAside(text, path)) ?? {};
   if (typeof content !== 'object' || Array.isArray(content)) {
     throw new InputError(`${path} must hold lines of "key: value", such as "backend: 192.0.2.1"`);
   }

@@ -34,7 +34,7 @@ export function backendsFileSource({
 /** One address a line; `#` starts a comment. */
 export function parseBackendsFile(text: string, path: string, apiserverPort: number): Address[] {
   const addresses: Address[] = [];
-  for (const [index, line] of text.split('\n').entries()) {
+  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
     const entry = line.replace(/#.*/s, '').trim();
     if (entry === '') continue;
     const refusal = (why: string): Error => new InputError(`${path} line ${index + 1}: ${why}`);
@@ -78,6 +78,6 @@ function settledReader(
 }
 
 function shapeOf(text: string): keyof typeof POLLS_TO_SETTLE {
-  if (text.replace(/#[^\n]*/g, '').trim() === '') return 'empty';
-  return text.endsWith('\n') ? 'whole' : 'unterminated';
+  if (text.replace(/#[^\r\n]*/g, '').trim() === '') return 'empty';
+  return /[\r\n]$/.test(text) ? 'whole' : 'unterminated';
 }

@@ -1,10 +1,10 @@
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 
-/** Without the indentation and blank lines that pasting adds. */
+/** Without the indentation, blank lines and no-break spaces that pasting adds. */
 export function tidyPem(text: string): string {
   return text
-    .split('\n')
-    .flatMap((line) => line.trim() || [])
+    .split(/[\r\n]/)
+    .flatMap((line) => line.trim().replace(/\s+/g, ' ') || [])
     .join('\n');
 }
 

@@ -64,7 +64,9 @@ class Content {
   }
 
   text(): string {
-    return decodeText(Buffer.concat(this.pieces));
+    const text = decodeText(Buffer.concat(this.pieces));
+    if (!text.includes('\0')) return text;
+    throw new Error('it has NUL bytes, as UTF-16 with no BOM does; save it as UTF-8');
   }
 }
 

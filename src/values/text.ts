@@ -1,9 +1,11 @@
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+
 const MAX_QUOTED_LENGTH = 80;
 const MAX_PRINTABLE_LENGTH = 1000;
 // A word that is cut short is a likelier slip than two wrong letters, and less likely than one.
 const PART_EDITS = 1.5;
-// Controls, line separators, and the invisible characters that reorder or hide text.
-const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Cs}\u2028\u2029]/gu;
+// Controls, line separators, the no-break space, and the invisible characters that reorder or hide text.
+const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Cs}\u00a0\u2028\u2029]/gu;
 
 /** Outside text, made safe for a terminal or a log: bounded, and with controls spelled out. */
 export function printable(text: string, maxLength = MAX_PRINTABLE_LENGTH): string {
@@ -25,14 +27,9 @@ export function quote(text: string): string {
   return `"${printable(text, MAX_QUOTED_LENGTH)}"`;
 }
 
-/** A file as editors save it (UTF-8 or UTF-16, BOM or none, any line ends), as text with LF. */
+/** The WHATWG decode: UTF-8, unless a BOM says UTF-16. */
 export function decodeText(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  let encoding = 'utf-8';
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) encoding = 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) encoding = 'utf-16be';
-  // Text that was copied from a web page has no-break spaces, which look like any other.
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ');
+  return legacyHookDecode(bytes);
 }
 
 /** The candidate that the fewest edits turn `word` into, or one of which `word` is a part. */

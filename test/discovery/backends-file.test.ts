@@ -30,6 +30,8 @@ describe('the backends file', () => {
   it.each([
     ['clean', clean],
     ['with a BOM and CRLF', `\ufeff${clean.replaceAll('\n', '\r\n')}`],
+    ['with CR', clean.replaceAll('\n', '\r')],
+    ['with no-break spaces', clean.replaceAll(' ', '\u00a0')],
     ['as UTF-16', Buffer.from(`\ufeff${clean}`, 'utf16le')],
     ['with tabs, URLs and duplicates', '\t192.0.2.1 \nHTTPS://192.0.2.12:6443/\n192.0.2.1:6443'],
   ])('is read at once, %s', async (_name, content) => {

@@ -1,35 +1,42 @@
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { readTextFile } from '../../src/values/text-file.js';
+import { describe, expect, test } from 'vitest';
+import { readTextFile, readTextFileAsync } from '../../src/values/text-file.js';
 import { scratchDirectory } from '../support/scratch.js';
 
-const TEXT = 'a: é\nb: 2\n';
+const TEXT = 'a:\u00a0é\r\nb: 2\r'.repeat(2000);
 
-test.each([
-  ['a BOM', Buffer.from(`\ufeff${TEXT}`)],
-  ['CRLF', Buffer.from(TEXT.replaceAll('\n', '\r\n'))],
-  ['CR', Buffer.from(TEXT.replaceAll('\n', '\r'))],
-  ['no-break spaces', Buffer.from(TEXT.replaceAll(' ', '\u00a0'))],
-  ['UTF-16 from PowerShell', Buffer.from(`\ufeff${TEXT}`, 'utf16le')],
-  ['UTF-16 and no BOM', Buffer.from(TEXT, 'utf16le')],
-  ['big-endian UTF-16', Buffer.from(`\ufeff${TEXT}`, 'utf16le').swap16()],
-])('a file with %s reads like a clean one', (_name, bytes) => {
+function fileOf(bytes: Buffer): string {
   const path = join(scratchDirectory(), 'file');
   writeFileSync(path, bytes);
-  expect(readTextFile(path)).toBe(TEXT);
-});
+  return path;
+}
 
-test('what is not a readable file is refused with the cause', () => {
-  const directory = scratchDirectory();
-  expect(() => readTextFile(directory)).toThrow('it is a directory');
-  expect(() => readTextFile(join(directory, 'none'))).toThrow('it does not exist');
-  expect(() => readTextFile('/dev/zero')).toThrow('it is over 1048576 bytes');
-});
+describe.each([
+  ['readTextFile', async (path: string) => readTextFile(path)],
+  ['readTextFileAsync', readTextFileAsync],
+])('%s', (_name, read) => {
+  test.each([
+    ['UTF-8', Buffer.from(TEXT)],
+    ['UTF-8 with a BOM', Buffer.from(`\ufeff${TEXT}`)],
+    ['UTF-16 from PowerShell', Buffer.from(`\ufeff${TEXT}`, 'utf16le')],
+    ['big-endian UTF-16', Buffer.from(`\ufeff${TEXT}`, 'utf16le').swap16()],
+  ])('gives the very characters of a file in %s', async (_name, bytes) => {
+    expect(await read(fileOf(bytes))).toBe(TEXT);
+  });
 
-test('a pipe that nobody writes to does not block', () => {
-  const path = join(scratchDirectory(), 'pipe');
-  execFileSync('mkfifo', [path]);
-  expect(readTextFile(path)).toBe('');
+  test('refuses what is not a readable text file, with the cause', async () => {
+    const directory = scratchDirectory();
+    await expect(read(directory)).rejects.toThrow('it is a directory');
+    await expect(read(join(directory, 'none'))).rejects.toThrow('it does not exist');
+    await expect(read('/dev/zero')).rejects.toThrow('it is over 1048576 bytes');
+    await expect(read(fileOf(Buffer.from(TEXT, 'utf16le')))).rejects.toThrow('UTF-16 with no BOM');
+  });
+
+  test('does not wait for a pipe that nobody writes to', async () => {
+    const path = join(scratchDirectory(), 'pipe');
+    execFileSync('mkfifo', [path]);
+    expect(await read(path)).toBe('');
+  });
 });

@@ -51,6 +51,8 @@ test.each([
 
 test.each([
   ['a BOM and CRLF', (pem) => `\ufeff${pem.replaceAll('\n', '\r\n')}`],
+  ['CR', (pem) => pem.replaceAll('\n', '\r')],
+  ['no-break spaces', (pem) => pem.replaceAll(' ', '\u00a0')],
   ['UTF-16', (pem) => Buffer.from(`\ufeff${pem}`, 'utf16le')],
   ['indentation and blank lines', (pem) => `# ours\n${pem}`.replaceAll('\n', ' \n\n  ')],
 ])('files with %s are read', async (_what, save) => {
