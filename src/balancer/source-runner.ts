@@ -100,6 +100,11 @@ export class SourceRunner {
       },
       lastPublished: () => pool.source(name)?.list() ?? [],
       hasReadyBackend: () => pool.backends.some(({ health }) => health === 'ready'),
+      conditionOf(address) {
+        const backend = pool.backends.find((known) => known.address === address);
+        if (backend?.health === 'down') return 'down';
+        return backend?.health === 'ready' && backend.connections.size > 0 ? 'serving' : undefined;
+      },
       remembered: () => remembered.get(name) ?? [],
       remember: (addresses) => {
         const kept = addresses.slice(0, MAX_REMEMBERED);

@@ -24,6 +24,7 @@ export async function followPolledList(
       fail: (error) => context.fail(problem ?? error),
       lastPublished: () => context.lastPublished(),
       hasReadyBackend: () => context.hasReadyBackend(),
+      conditionOf: (address) => context.conditionOf?.(address),
     }).catch((error: unknown) => context.fail(messageOf(error)));
 
   while (!context.signal.aborted) {

@@ -31,6 +31,8 @@ export interface SourceContext {
   lastPublished(): readonly Member[];
   /** Whether clients are being served, so that there is no hurry. */
   hasReadyBackend(): boolean;
+  /** `serving` is ready with connections on it, and `down` does not answer. Otherwise undefined. */
+  conditionOf?(address: string): 'serving' | 'down' | undefined;
   /** Where else this source can be asked, as `remember` last had it, also before a restart. */
   remembered(): readonly string[];
   remember(addresses: readonly string[]): void;

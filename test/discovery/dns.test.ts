@@ -18,6 +18,13 @@ function sourceOn(server: { address: string }, names: string[], more: Partial<Dn
   return dnsSource({ names, apiserverPort: 6443, family: 'any', servers, ...files, ...more });
 }
 
+const STRANGER = '192.0.2.66:6443';
+
+const inCondition = (condition, source) => ({
+  ...source,
+  run: (context) => source.run({ ...context, conditionOf: () => condition }),
+});
+
 describe.skipIf(lacksPrograms('dnsmasq'))('the dns source, against dnsmasq', () => {
   it.each([
     ['any', ['192.0.2.1:6443', '192.0.2.2:6443', '[2001:db8::1]:6443']],
@@ -88,6 +95,47 @@ describe.skipIf(lacksPrograms('dnsmasq'))('the dns source, against dnsmasq', () 
     writeFileSync(resolvConfPath, 'search old.test\nsearch nowhere.test test # the last counts\n');
     const run = runSource(sourceOn(await startDnsmasq(RECORDS), ['other'], { resolvConfPath }));
     await eventually(() => expect(run.addresses()).toEqual(['192.0.2.9:6443']));
+  });
+
+  it.each([
+    ['a relative SRV name', '_api._tcp', 'search test', ['192.0.2.9:7443']],
+    ['a name with few dots last', 'other.test', 'search wild.test', ['192.0.2.9:6443']],
+    ['it first under ndots:5', 'other.test', 'search wild.test\noptions ndots:5', [STRANGER]],
+    ['no SRV target', '_api._tcp.test', 'search wild.test', ['192.0.2.9:7443']],
+  ])('searches for %s', async (_what, name, resolvConf, addresses) => {
+    const resolvConfPath = join(scratchDirectory(), 'resolv.conf');
+    writeFileSync(resolvConfPath, resolvConf);
+    const server = await startDnsmasq(RECORDS, [
+      '--address=/wild.test/192.0.2.66',
+      ...['other', 'gone'].map((host) => `--srv-host=_api._tcp.test,${host}.test,7443`),
+      '--local=/_tcp/',
+    ]);
+    const run = runSource(sourceOn(server, [name], { resolvConfPath, family: 'ipv4' }));
+    await eventually(() => expect(run.addresses()).toEqual(addresses));
+  });
+
+  it('asks before the TTL has run out when what it lists is down', async () => {
+    const server = await startDnsmasq(RECORDS, ['--local-ttl=300']);
+    const run = runSource(inCondition('down', sourceOn(server, ['other.test'])));
+    await eventually(() => run.published.length > 0);
+    server.setRecords('192.0.2.10 other.test\n');
+    await eventually(() => expect(run.addresses()).toEqual(['192.0.2.10:6443']));
+  });
+
+  it('does not drop a server that carries clients on one answer', async () => {
+    const server = await startDnsmasq('192.0.2.1 cp.test\n');
+    const saved = ['192.0.2.1:6443', '192.0.2.2:6443'].map((address) => ({
+      address,
+      name: 'cp.test',
+    }));
+    const source = sourceOn(server, ['cp.test'], { family: 'ipv4' });
+    const run = runSource(inCondition('serving', source), { saved });
+    await eventually(() => server.queries('cp.test') === 1);
+    server.setRecords(RECORDS);
+    await eventually(() => server.queries('cp.test') === 3);
+    expect(new Set(run.published.map(({ length }) => length))).toEqual(new Set([2]));
+    server.setRecords('192.0.2.1 cp.test\n');
+    await eventually(() => expect(run.addresses()).toEqual(['192.0.2.1:6443']));
   });
 
   it('refuses a name with more records than any control plane has', async () => {

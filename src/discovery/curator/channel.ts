@@ -2,7 +2,7 @@
  * A gRPC channel that keeps Monogon's TLS rules and can be closed at any stage. All use of
  * grpc-js's experimental hooks is here; they are why its version is pinned.
  */
-import type { Socket } from 'node:net';
+import type { LookupFunction, Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import {
   CallCredentials,
@@ -11,7 +11,8 @@ import {
   Client,
   experimental,
 } from '@grpc/grpc-js';
-import { type Address, formatAddress } from '../../values/address.js';
+import { type Address, formatAddress, ipVersion } from '../../values/address.js';
+import { systemAddresses } from '../names/system-resolver.js';
 import { whyNotANode } from './identity.js';
 import type { NodeCredentials } from './node-credentials.js';
 
@@ -34,7 +35,7 @@ export interface ChannelSettings {
 export function openChannel(settings: ChannelSettings): Client {
   const { address, signal } = settings;
   const client = new Client(`${SCHEME}:${formatAddress(address)}`, new MonogonTls(settings), {
-    [DIAL_OPTION]: { ...address, signal },
+    [DIAL_OPTION]: { ...address, signal, lookup: lookUpUntil(signal) },
     'grpc.enable_http_proxy': 0,
     'grpc.enable_channelz': 0,
     'grpc.enable_retries': 0,
@@ -45,6 +46,19 @@ export function openChannel(settings: ChannelSettings): Client {
   });
   signal.addEventListener('abort', () => client.close(), { once: true });
   return client;
+}
+
+/** In place of `dns.lookup`, which would outlast the signal. */
+function lookUpUntil(signal: AbortSignal): LookupFunction {
+  return (host, { all }, done) => {
+    const answer = (ips: readonly string[]): void => {
+      const found = ips.map((address) => ({ address, family: ipVersion(address) }));
+      const [first] = found;
+      if (first) done(null, all ? found : first.address, first.family);
+      else done(new Error(`ENOTFOUND ${host}`), []);
+    };
+    systemAddresses(host, signal).then(answer, () => answer([]));
+  };
 }
 
 /**

@@ -18,7 +18,7 @@ import {
   type MemberOptions,
 } from './members.js';
 import { parsePolicy } from './policy.js';
-import { poll } from './poll.js';
+import { poll, type Polled } from './poll.js';
 
 const ENDPOINTS_POLL_MS = 10_000; // as often as the servers reconcile the object
 const KUBECONFIG_POLL_MS = 2000;
@@ -64,16 +64,34 @@ export function kubernetesSource(kind: KubernetesKind, options: KubernetesOption
       const members = [...new Map(lists.flat().map((each) => [each.address, each])).values()];
       context.publish(members, members.length === 0 ? whyEmpty : undefined);
     };
+    // A cache may be behind, or ahead of a restored etcd, so it may repeat the set and not change it.
+    const isNoChange = (lists: readonly Member[][]): boolean => {
+      const held = context.lastPublished();
+      return held.length === 0 || addressesOf(held) === addressesOf(lists.flat());
+    };
     if (kind === 'endpoints') {
-      const reportOne = (object: unknown): void => report([endpointsMembers(object, options)]);
-      return poll(options, { resource: ENDPOINTS, intervalMs: pollMs, report: reportOne }, context);
+      const polled: Polled = {
+        resource: ENDPOINTS,
+        intervalMs: pollMs,
+        trustsCached: (object) => isNoChange([endpointsMembers(object, options)]),
+        report: (object) => report([endpointsMembers(object, options)]),
+      };
+      return poll(options, polled, context);
     }
     const resource = kind === 'nodes' ? nodes : SLICES;
     const membersOf = kind === 'nodes' ? nodeMembers : sliceMembers;
     const summarize = (object: unknown): Member[] => membersOf(object, options);
-    return listAndWatch(options, { resource, summarize, report }, context);
+    return listAndWatch(
+      options,
+      { resource, summarize, trustsCached: isNoChange, report },
+      context,
+    );
   };
   return { name: kind, run };
+}
+
+function addressesOf(members: readonly Member[]): string {
+  return [...new Set(members.map(({ address }) => address))].sort().join();
 }
 
 export interface PolicyOptions extends ApiAccess {

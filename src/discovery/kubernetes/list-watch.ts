@@ -1,5 +1,6 @@
 /** The one list-and-watch loop. It keeps a small summary of each object, never the object. */
 import { sleep } from '../../values/sleep.js';
+import { Recheck, RECHECK_POLL_MS } from '../recheck.js';
 import type { SourceContext } from '../source.js';
 import { ApiClient, ApiError, SilenceError, type ApiAccess, type Resource } from './client.js';
 import { at, listAt, textAt } from './json.js';
@@ -11,6 +12,7 @@ const MAX_OBJECTS = 256;
 const MAX_PAGES = 1000; // a server may send pages that its selector has left empty
 const MIN_WATCH_SECONDS = 300; // and up to twice that, as in client-go
 const WATCH_SILENCE_MS = 150_000; // a bookmark is due every minute
+const MIN_AUDIT_MS = 1_800_000; // and up to twice that: 5,000 nodes then list twice a second
 const STEADY_WATCH_MS = 1000; // a watch that ends sooner has failed
 const REWATCH_SPREAD_MS = 200;
 
@@ -20,12 +22,18 @@ export interface Watched<Summary> {
   summarize(object: unknown): Summary;
   /** Gets the summaries of all objects: after a list, a change, or recovery from a failure. */
   report(summaries: readonly Summary[]): void;
+  /** Whether a cache's word is enough for these, at the start. Without it, no cache is asked. */
+  trustsCached?(summaries: readonly Summary[]): boolean;
   readonly silenceMs?: number;
+  readonly auditMs?: number;
 }
 
 interface View<Summary> {
   readonly objects: Map<string, Summary>;
   version: string;
+  /** When it was listed, and when `version` last changed. */
+  readonly listedAt: number;
+  advancedAt: number;
 }
 
 export async function listAndWatch<Summary>(
@@ -36,7 +44,7 @@ export async function listAndWatch<Summary>(
   const client = new ApiClient(access, watched.resource, context.signal);
   const retries = new Retries(context);
   let view: View<Summary> | undefined;
-  let mayBeCached = true;
+  let mayBeCached = watched.trustsCached !== undefined;
   let recovering = false;
   const report = (): void => {
     if (view && !context.signal.aborted) watched.report([...view.objects.values()]);
@@ -46,18 +54,32 @@ export async function listAndWatch<Summary>(
     if (recovering) report();
     recovering = false;
   };
+  const recheck = new Recheck(context);
+  const { silenceMs = WATCH_SILENCE_MS, auditMs = MIN_AUDIT_MS * (1 + Math.random()) } = watched;
+  // A watch can be open and useless: on a cache that has stopped, or from a version that a restored
+  // etcd has yet to reach. New connections and repeated bookmarks do not make it less so.
+  const isDoubtful = ({ listedAt, advancedAt }: View<Summary>): boolean =>
+    performance.now() - advancedAt > silenceMs ||
+    performance.now() - listedAt > auditMs ||
+    recheck.take();
   while (!context.signal.aborted) {
     try {
       if (!view) {
-        view = await list(client, watched, mayBeCached);
+        const listed = await list(client, watched, mayBeCached);
+        const isBelieved = !mayBeCached || watched.trustsCached?.([...listed.objects.values()]);
         mayBeCached = false; // a later list must not go back in time
+        if (!isBelieved) continue;
+        view = listed;
         retries.listed();
         report();
       }
-      await watch(client, watched, view, report, onSteady);
+      const ending = await watch(client, watched, view, { onChange: report, onSteady, isDoubtful });
+      if (ending === 'doubted') view = undefined;
       await sleep(Math.random() * REWATCH_SPREAD_MS, context.signal);
     } catch (error) {
-      if (spoilsVersion(error)) view = undefined;
+      // During an outage etcd may have been restored, and have reached the same version again.
+      const mayBeRestored = retries.isOutage && !(error instanceof ApiError);
+      if (spoilsVersion(error) || mayBeRestored) view = undefined;
       recovering = true;
       await retries.failed(error);
     }
@@ -91,20 +113,26 @@ async function list<Summary>(
     }
     for (const object of listAt(page, 'items')) store(objects, object, watched);
     const next = textAt(page, 'metadata', 'continue');
-    if (next === undefined) return { objects, version };
+    const listedAt = performance.now();
+    if (next === undefined) return { objects, version, listedAt, advancedAt: listedAt };
     query = { continue: next };
   }
   throw new BadAnswerError(`the API server's list has over ${MAX_PAGES} pages`);
 }
 
-/** Applies events to `view` until the server ends the watch. */
+interface WatchHooks<Summary> {
+  readonly onChange: () => void;
+  readonly onSteady: () => void;
+  readonly isDoubtful: (view: View<Summary>) => boolean;
+}
+
+/** Applies events to `view` until the server ends the watch, or the view needs a fresh list. */
 async function watch<Summary>(
   client: ApiClient,
   watched: Watched<Summary>,
   view: View<Summary>,
-  onChange: () => void,
-  onSteady: () => void,
-): Promise<void> {
+  { onChange, onSteady, isDoubtful }: WatchHooks<Summary>,
+): Promise<'ended' | 'doubted'> {
   const query = {
     watch: 'true',
     allowWatchBookmarks: 'true',
@@ -114,6 +142,10 @@ async function watch<Summary>(
   const response = await client.open('watch', query, watched.silenceMs ?? WATCH_SILENCE_MS);
   const began = performance.now();
   const steady = setTimeout(onSteady, STEADY_WATCH_MS);
+  const doubt = new Error('the view is in doubt');
+  const checks = setInterval(() => {
+    if (isDoubtful(view)) response.destroy(doubt);
+  }, RECHECK_POLL_MS);
   try {
     for await (const event of readJsonLines(response)) {
       const object = at(event, 'object');
@@ -121,16 +153,26 @@ async function watch<Summary>(
         const code = at(object, 'code');
         throw client.refusal('watch', typeof code === 'number' ? code : 500, object);
       }
+      const version = textAt(object, 'metadata', 'resourceVersion') ?? view.version;
+      if (Number(version) < Number(view.version)) {
+        throw new BadAnswerError(`the watch went back from version ${view.version} to ${version}`);
+      }
       const changed = apply(view.objects, at(event, 'type'), object, watched);
-      view.version = textAt(object, 'metadata', 'resourceVersion') ?? view.version;
+      if (version !== view.version) view.advancedAt = performance.now();
+      view.version = version;
       if (changed) onChange();
     }
+  } catch (error) {
+    if (error === doubt) return 'doubted';
+    throw error;
   } finally {
     clearTimeout(steady);
+    clearInterval(checks);
   }
   if (performance.now() - began < STEADY_WATCH_MS) {
     throw new Error('the API server ends each watch at once');
   }
+  return 'ended';
 }
 
 function apply<Summary>(

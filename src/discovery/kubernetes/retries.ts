@@ -25,6 +25,11 @@ export class Retries {
     this.localProblem = undefined;
   }
 
+  /** Whether the failures have gone on for longer than a moved connection explains. */
+  get isOutage(): boolean {
+    return this.failures > QUIET_FAILURES;
+  }
+
   succeeded(): void {
     this.listed();
     this.failures = 0;

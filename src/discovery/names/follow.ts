@@ -1,8 +1,10 @@
 import { setMaxListeners } from 'node:events';
+import type { Member } from '../../pool/types.js';
 import { formatAddress, isIpAddress, type Address } from '../../values/address.js';
 import { backoffMs, type Backoff } from '../../values/backoff.js';
 import { sleep } from '../../values/sleep.js';
 import { inFamily } from '../family.js';
+import { Recheck } from '../recheck.js';
 import type { SourceContext } from '../source.js';
 import { cameFrom, isSrvName, lookUp, type Answer, type NameOptions } from './look-up.js';
 
@@ -15,7 +17,7 @@ const URGENT_RETRY: Backoff = { firstMs: 500, maxMs: 4000 };
 
 type ListContext = Pick<
   SourceContext,
-  'signal' | 'publish' | 'fail' | 'lastPublished' | 'hasReadyBackend'
+  'signal' | 'publish' | 'fail' | 'lastPublished' | 'hasReadyBackend' | 'conditionOf'
 >;
 
 /**
@@ -53,15 +55,21 @@ export async function followAddresses(
     else if (error !== undefined && unanswered.size === 0) context.fail(error);
   };
   const follow = async (name: Address): Promise<void> => {
+    const recheck = new Recheck(context);
     for (let failures = 0; !signal.aborted;) {
-      const answer = await lookUp(name, answers.get(name)?.members ?? [], options, signal);
+      const answer = await confirmedAnswer(
+        name,
+        answers.get(name)?.members ?? [],
+        options,
+        context,
+      );
       answers.set(name, answer);
       unanswered.delete(name);
       report();
       failures = answer.error === undefined ? 0 : failures + 1;
       const retry = context.hasReadyBackend() ? RETRY : URGENT_RETRY;
       const waitMs = failures > 0 ? backoffMs(retry, failures - 1, Math.random) : refreshMs(answer);
-      await sleep(waitMs, signal);
+      await recheck.sleep(waitMs);
     }
   };
   const losePatience = async (): Promise<void> => {
@@ -71,6 +79,23 @@ export async function followAddresses(
   };
   setMaxListeners(0, signal); // each name has one
   await Promise.all([losePatience(), ...names.map(follow)]);
+}
+
+/** One resolver of several may be behind, so a server that carries clients takes two answers to go. */
+async function confirmedAnswer(
+  name: Address,
+  previous: readonly Member[],
+  options: NameOptions,
+  context: ListContext,
+): Promise<Answer> {
+  const answer = await lookUp(name, previous, options, context.signal);
+  const kept = new Set(answer.members.map(({ address }) => address));
+  const dropsServing = previous.some(
+    ({ address }) => !kept.has(address) && context.conditionOf?.(address) === 'serving',
+  );
+  if (!dropsServing) return answer;
+  await sleep(MIN_TTL_MS, context.signal);
+  return context.signal.aborted ? answer : lookUp(name, previous, options, context.signal);
 }
 
 /** Just after the TTL, when a cache on the way has let the record go too. */

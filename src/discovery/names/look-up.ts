@@ -1,4 +1,5 @@
-/** Turns one name into members. `dns.lookup` is not used: it blocks a thread and hides the TTL. */
+/** Turns one name into members: through the system's resolver, unless it cannot be asked that. */
+import type { SrvRecord } from 'node:dns';
 import { Resolver } from 'node:dns/promises';
 import type { Member } from '../../pool/types.js';
 import { canonicalIp, formatAddress, type Address } from '../../values/address.js';
@@ -6,10 +7,11 @@ import { codeOf } from '../../values/errors.js';
 import { printable } from '../../values/text.js';
 import { inFamily, type IpFamily } from '../family.js';
 import { hostsEntries, searchNames } from './system-files.js';
+import { systemAddresses } from './system-resolver.js';
 
 const QUERY_TIMEOUT_MS = 2000;
 const QUERY_TRIES = 2;
-const SRV_TTL_MS = 30_000; // Node does not give an SRV record's own
+const UNKNOWN_TTL_MS = 30_000; // libc gives none, nor does Node for an SRV record
 const MAX_RECORDS = 64;
 const NO_SUCH_RECORD = new Set(['ENOTFOUND', 'ENODATA']);
 const CAUSES: Readonly<Record<string, string>> = {
@@ -19,6 +21,7 @@ const CAUSES: Readonly<Record<string, string>> = {
   ECONNREFUSED: 'the DNS server cannot be reached',
   EREFUSED: 'the DNS server refuses the query',
   ESERVFAIL: 'the DNS server failed',
+  NO_ADDRESS: 'the system has no address for it; check its spelling, and that DNS answers',
   TOO_MANY: `it has over ${MAX_RECORDS} records`,
 };
 
@@ -26,6 +29,7 @@ export interface NameOptions {
   readonly family: IpFamily;
   /** DNS servers to ask in place of the machine's. */
   readonly servers?: readonly string[] | undefined;
+  /** These two are read only for `servers` and SRV names. */
   readonly hostsPath?: string;
   readonly resolvConfPath?: string;
 }
@@ -47,6 +51,9 @@ export async function lookUp(
   options: NameOptions,
   signal: AbortSignal,
 ): Promise<Answer> {
+  if (!isSrvName(target.host) && !options.servers?.length) {
+    return lookUpInSystem(target, previous, options.family, signal);
+  }
   // A new resolver reads resolv.conf again and has no cache.
   const resolver = new Resolver({ timeout: QUERY_TIMEOUT_MS, tries: QUERY_TRIES });
   if (options.servers?.length) resolver.setServers(options.servers);
@@ -55,10 +62,33 @@ export async function lookUp(
   try {
     return isSrvName(target.host)
       ? await lookUpService(resolver, target.host, previous, options)
-      : await lookUpHost(resolver, target, previous, options);
+      : await lookUpHost(resolver, target, namesToAsk(target.host, options), previous, options);
   } finally {
     signal.removeEventListener('abort', cancel);
   }
+}
+
+async function lookUpInSystem(
+  target: Address,
+  previous: readonly Member[],
+  family: IpFamily,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const found = await systemAddresses(target.host, signal).catch(failureCode);
+  if (typeof found === 'string') return failed(target.host, found, previous);
+  if (found.length === 0) return failed(target.host, 'NO_ADDRESS', previous);
+  const ips = found.filter((ip) => inFamily(ip, family));
+  if (ips.length === 0) return failed(target.host, 'ENODATA', previous);
+  if (ips.length > MAX_RECORDS) return failed(target.host, 'TOO_MANY', previous);
+  return { members: ips.map((ip) => memberAt(ip, target)), ttlMs: UNKNOWN_TTL_MS };
+}
+
+function memberAt(ip: string, { host, port }: Address): Member {
+  return { address: formatAddress({ host: canonicalIp(ip) ?? ip, port }), name: host };
+}
+
+function namesToAsk(host: string, { resolvConfPath = '/etc/resolv.conf' }: NameOptions): string[] {
+  return searchNames(resolvConfPath, host);
 }
 
 async function lookUpService(
@@ -67,7 +97,11 @@ async function lookUpService(
   previous: readonly Member[],
   options: NameOptions,
 ): Promise<Answer> {
-  const records = await resolver.resolveSrv(service).catch(failureCode);
+  let records: SrvRecord[] | string = 'ENOTFOUND';
+  for (const name of namesToAsk(service, options)) {
+    records = await resolver.resolveSrv(name).catch(failureCode);
+    if (typeof records !== 'string' || !isAbsence(records)) break;
+  }
   if (typeof records === 'string') return failed(service, records, previous);
   // A target of "." says that the service is not offered.
   const targets = records.filter(({ name, port }) => name !== '' && name !== '.' && port !== 0);
@@ -77,13 +111,14 @@ async function lookUpService(
     targets.map(({ name, port }) => {
       const target = { host: name.toLowerCase(), port };
       const own = previous.filter((member) => cameFrom(member, target));
-      return lookUpHost(resolver, target, own, options);
+      // A target is a full name. Under a wildcard, a search would find a stranger.
+      return lookUpHost(resolver, target, [target.host], own, options);
     }),
   );
   const members = answers.flatMap((answer) => answer.members);
   return {
     members: members.length > 0 ? members : previous,
-    ttlMs: Math.min(SRV_TTL_MS, ...answers.map(({ ttlMs }) => ttlMs)),
+    ttlMs: Math.min(UNKNOWN_TTL_MS, ...answers.map(({ ttlMs }) => ttlMs)),
     error: answers.find(({ error }) => error !== undefined)?.error,
   };
 }
@@ -94,20 +129,19 @@ export function cameFrom(member: Member, { host, port }: Address): boolean {
 
 async function lookUpHost(
   resolver: Resolver,
-  { host, port }: Address,
+  target: Address,
+  names: readonly string[],
   previous: readonly Member[],
-  { family, hostsPath = '/etc/hosts', resolvConfPath = '/etc/resolv.conf' }: NameOptions,
+  { family, hostsPath = '/etc/hosts' }: NameOptions,
 ): Promise<Answer> {
-  const member = (ip: string): Member => ({
-    address: formatAddress({ host: canonicalIp(ip) ?? ip, port }),
-    name: host,
-  });
+  const { host } = target;
+  const member = (ip: string): Member => memberAt(ip, target);
   const listed = hostsEntries(hostsPath, host).filter((ip) => inFamily(ip, family));
   if (listed.length > 0) return { members: listed.slice(0, MAX_RECORDS).map(member), ttlMs: 0 };
 
   const versions = ([4, 6] as const).filter((v) => family === 'any' || family === `ipv${v}`);
   let absence = 'ENOTFOUND';
-  for (const name of searchNames(resolvConfPath, host)) {
+  for (const name of names) {
     const replies = await Promise.all(
       versions.map((version) =>
         resolver[`resolve${version}`](name, { ttl: true }).catch(failureCode),

@@ -1,9 +1,11 @@
-/** What the machine's own files say about names. Node's DNS client heeds neither of them. */
+/** For `--dns-server` and SRV names, which libc cannot be asked. Node's DNS client reads neither file. */
+import { hostname } from 'node:os';
 import { canonicalIp } from '../../values/address.js';
 import { readTextFile } from '../../values/text-file.js';
 
 const MAX_SYSTEM_FILE_BYTES = 8 * 1024 * 1024; // a hosts file may hold a block list
 const MAX_SEARCH_DOMAINS = 32; // as in Kubernetes
+const MAX_NDOTS = 15; // as in libc
 
 /** The addresses that a hosts file gives a lower-case name. */
 export function hostsEntries(path: string, host: string): string[] {
@@ -13,13 +15,22 @@ export function hostsEntries(path: string, host: string): string[] {
   );
 }
 
-/** The names to ask DNS for, in order, given the search domains of a resolv.conf. */
+/** The names to ask DNS for, in the order that resolv.conf(5) gives. */
 export function searchNames(path: string, host: string): string[] {
   if (host.endsWith('.')) return [host];
-  const line = linesWith(path, '').findLast(([key]) => key === 'search' || key === 'domain');
-  const domains = (line ?? []).slice(1, 1 + MAX_SEARCH_DOMAINS).filter((domain) => domain !== '.');
-  const searched = domains.map((domain) => `${host}.${domain}`);
-  return host.includes('.') ? [host, ...searched] : [...searched, host];
+  const lines = linesWith(path, '');
+  const { LOCALDOMAIN, RES_OPTIONS = '' } = process.env;
+  const domains = LOCALDOMAIN?.split(/\s+/) ??
+    lines.findLast(([key]) => key === 'search' || key === 'domain')?.slice(1) ?? [
+      hostname().split('.').slice(1).join('.'),
+    ];
+  const searched = domains
+    .filter((domain) => domain !== '.' && domain !== '')
+    .slice(0, MAX_SEARCH_DOMAINS)
+    .map((domain) => `${host}.${domain}`);
+  const options = [...lines.filter(([key]) => key === 'options').flat(), RES_OPTIONS].join(' ');
+  const ndots = Math.min(MAX_NDOTS, Number(/.*\bndots:(\d+)/.exec(options)?.[1] ?? 1));
+  return host.split('.').length > ndots ? [host, ...searched] : [...searched, host];
 }
 
 /** The words of each line that contains `text`. A file that cannot be read has none, as in libc. */

@@ -32,12 +32,21 @@ describe('list and watch', () => {
     second.list([B], '7');
     const watch = await api.next();
     expect(watch.query).toMatchObject({ watch: 'true', resourceVersion: '7' });
-    watch.send('DELETED', A);
-    watch.send('MODIFIED', node('b', '192.0.2.3'));
-    watch.send('ADDED', node('c', '2001:db8::4'));
+    watch.send('DELETED', node('a', '192.0.2.1', '8'));
+    watch.send('MODIFIED', node('b', '192.0.2.3', '9'));
+    watch.send('ADDED', node('c', '2001:db8::4', '10'));
     await eventually(() =>
       expect(run.addresses()).toEqual(['192.0.2.3:6443', '[2001:db8::4]:6443']),
     );
+  });
+
+  it('publishes a Node whose zone has changed', async () => {
+    const { run, watch } = await startWatching();
+    const { metadata, status } = node('a', '192.0.2.1', '8');
+    const labels = { 'topology.kubernetes.io/zone': 'east' };
+    watch.send('MODIFIED', { metadata: { ...metadata, labels }, status });
+    await eventually(() => run.published.length === 2);
+    expect(run.published[1]?.map(({ zone }) => zone)).toEqual(['east', undefined]);
   });
 
   it('says nothing of a thousand heartbeats or a bookmark, and resumes after them', async () => {

@@ -32,6 +32,12 @@ describe('the API servers in an object', () => {
     expect(sliceMembers({ endpoints: null, ports: null }, options)).toEqual([]);
   });
 
+  it('have the zone of their endpoint, where it has one', () => {
+    const endpoints = [{ addresses: ['192.0.2.1'], zone: 'east' }, { addresses: ['192.0.2.2'] }];
+    const zones = sliceMembers({ endpoints }, options).map(({ zone }) => zone);
+    expect(zones).toEqual(['east', undefined]);
+  });
+
   it('are the ready addresses of each subset of the Endpoints', () => {
     const subsets = [
       { addresses: [{ ip: '192.0.2.1' }], notReadyAddresses: [{ ip: '192.0.2.2' }] },
