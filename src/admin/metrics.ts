@@ -160,6 +160,7 @@ function bytesOf({ totals, connections }: Backend): { sent: number; received: nu
 function addBalancer(page: Page, subject: Subject): void {
   const { pool, proxy, totals } = subject;
   const { version, relay, ready, policyRevision, lastEnding } = subject.status();
+  const expiry = subject.clientCertificateExpiry();
   const drained = [...pool.policy.drain, ...(pool.policy.drainNames ?? [])];
   const ending = lastEnding ? [[{ reason: lastEnding.reason, backend: lastEnding.from }, Date.parse(lastEnding.time) / 1000] as const] : [];
   const by = (label: string, counts: Readonly<Record<string, number>>): Sample[] =>
@@ -175,6 +176,7 @@ function addBalancer(page: Page, subject: Subject): void {
   page.add('apilb_policy_unmatched_drains', "The policy's drains that name no backend.", pool.unmatchedDrains.length);
   page.add('apilb_policy_drain', '1 for each address or name that the policy drains.', drained.map((entry) => [{ entry }, 1]));
   page.add('apilb_last_ending_timestamp_seconds', 'When apilb last cut or moved a connection.', ending);
+  page.add('apilb_client_certificate_expiry_timestamp_seconds', "When the kubeconfig's client certificate expires.", expiry === undefined ? [] : expiry / 1000);
   page.add('apilb_connections_limit', 'The most clients at once.', proxy.maxConnections);
   page.add('apilb_connections_rejected_total', 'Clients turned away.', by('reason', proxy.totals.rejections));
   page.add('apilb_handshake_replays_total', 'TLS handshakes sent to a rival too.', proxy.totals.replays);

@@ -1,8 +1,11 @@
+import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect } from 'vitest';
 import { eventually } from '../support/eventually.js';
+import { writeKubeconfig } from '../support/kubeconfig.js';
 import { RELAYS } from '../support/relays.js';
-import { addressesOf, it, ManualSource } from '../support/rig.js';
+import { addressesOf, CERTIFICATES, it, ManualSource } from '../support/rig.js';
 import { echo } from '../support/tcp-backend.js';
 
 const seriesIn = (page: string) => page.split('\n').filter((line) => /^[a-z]/.test(line));
@@ -25,12 +28,19 @@ describe('/metrics', () => {
     const policy = Object.assign(new ManualSource(undefined, 'policy'), {
       role: 'policy' as const,
     });
+    const kubeconfig = join(rig.directory(), 'kubeconfig');
+    const user = await CERTIFICATES.issueClient('system:node:a', 'system:nodes');
+    writeKubeconfig(kubeconfig, { server: backend[0]!, ca: CERTIFICATES.ca, ...user });
     const lb = await rig.balancer({
       health: 'none',
       backend,
+      kubeconfig,
       drainTimeout: '0',
       sources: [policy],
     });
+    expect(await lb.metric('apilb_client_certificate_expiry_timestamp_seconds')).toBe(
+      Date.parse(new X509Certificate(user.cert).validTo) / 1000,
+    );
     // Some have no series until there is a policy, or a connection has been ended.
     policy.context!.publishPolicy({ drain: [await rig.dial(lb).greeting()], timings: {} });
     await eventually(() => lb.status().lastEnding !== null);
