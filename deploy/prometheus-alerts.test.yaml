@@ -197,3 +197,143 @@ tests:
             exp_annotations:
               summary: apilb on a keeps restarting.
               runbook: docs/monitoring.md#apilbrestarting
+
+  - name: two of three servers die and leave the Endpoints; one of three, or a lone server, is no alert
+    interval: 1m
+    input_series:
+      - series: apilb_backend_up{cluster="east",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_member{cluster="east",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_up{cluster="east",instance="a",backend="y"}
+        values: 1 1 1 stale
+      - series: apilb_backend_member{cluster="east",instance="a",backend="y"}
+        values: 1 1 1 stale
+      - series: apilb_backend_up{cluster="east",instance="a",backend="z"}
+        values: 1 1 1 stale
+      - series: apilb_backend_member{cluster="east",instance="a",backend="z"}
+        values: 1 1 1 stale
+      - series: apilb_backend_up{cluster="west",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_member{cluster="west",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_up{cluster="west",instance="a",backend="y"}
+        values: 1x20
+      - series: apilb_backend_member{cluster="west",instance="a",backend="y"}
+        values: 1x20
+      - series: apilb_backend_up{cluster="west",instance="a",backend="z"}
+        values: 1 1 1 stale
+      - series: apilb_backend_member{cluster="west",instance="a",backend="z"}
+        values: 1 1 1 stale
+      - series: apilb_backend_up{cluster="small",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_member{cluster="small",instance="a",backend="x"}
+        values: 1x20
+    alert_rule_test:
+      - { eval_time: 7m, alertname: ApilbTooFewApiServers }
+      - eval_time: 15m
+        alertname: ApilbTooFewApiServers
+        exp_alerts:
+          - exp_labels: { cluster: east, severity: critical }
+            exp_annotations:
+              summary: 'Ready API servers: 1. There is none to fail over to.'
+              runbook: docs/monitoring.md#apilbtoofewapiservers
+
+  - name: one cluster's good server does not hide another's dead one at the same address
+    interval: 1m
+    input_series:
+      - series: apilb_backend_up{cluster="west",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_member{cluster="west",instance="a",backend="x"}
+        values: 1x20
+      - series: apilb_backend_up{cluster="east",instance="a",backend="x"}
+        values: 0x20
+      - series: apilb_backend_member{cluster="east",instance="a",backend="x"}
+        values: 1x20
+    alert_rule_test:
+      - { eval_time: 1m, alertname: ApilbApiServerDown }
+      - eval_time: 5m
+        alertname: ApilbApiServerDown
+        exp_alerts:
+          - exp_labels: { cluster: east, backend: x, severity: critical }
+            exp_annotations:
+              summary: Most nodes cannot use the API server x.
+              runbook: docs/monitoring.md#apilbapiserverdown
+
+  - name: a mistyped drain alerts once for the fleet
+    interval: 1m
+    input_series:
+      - series: apilb_policy_unmatched_drains{instance="a"}
+        values: 1x10
+      - series: apilb_policy_unmatched_drains{instance="b"}
+        values: 1x10
+      - series: apilb_policy_unmatched_drains{instance="c"}
+        values: 0x10
+    alert_rule_test:
+      - { eval_time: 4m, alertname: ApilbPolicyDrainUnmatched }
+      - eval_time: 6m
+        alertname: ApilbPolicyDrainUnmatched
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: On 2 node(s), the policy drains something that is no backend.
+              runbook: docs/monitoring.md#apilbpolicydrainunmatched
+
+  - name: apilb's own connections are not clients
+    interval: 1m
+    input_series:
+      - series: apilb_backend_connections{instance="a",backend="x"}
+        values: 2x20
+      - series: apilb_backend_clients{instance="a",backend="x"}
+        values: 0x20
+      - series: apilb_backend_clients{instance="b",backend="x"}
+        values: 0x20
+      - series: apilb_backend_clients{instance="b",backend="y"}
+        values: 1x20
+    alert_rule_test:
+      - { eval_time: 9m, alertname: ApilbNoClient }
+      - eval_time: 11m
+        alertname: ApilbNoClient
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: Nothing on a uses apilb.
+              runbook: docs/monitoring.md#apilbnoclient
+
+  - name: a certificate alerts in its last three days
+    interval: 1m
+    input_series:
+      - series: apilb_client_certificate_expiry_timestamp_seconds{instance="a"}
+        values: 259800x40
+      - series: apilb_client_certificate_expiry_timestamp_seconds{instance="b"}
+        values: 2592000x40
+    alert_rule_test:
+      - { eval_time: 20m, alertname: ApilbClientCertificateExpiring }
+      - eval_time: 30m
+        alertname: ApilbClientCertificateExpiring
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: The client certificate of apilb on a has under 3 days left.
+              runbook: docs/monitoring.md#apilbclientcertificateexpiring
+
+  - name: every cause of a cut counts, and a return does not
+    interval: 1m
+    input_series:
+      - series: apilb_backend_evictions_total{instance="a",backend="x",reason="slow"}
+        values: 0 1x10
+      - series: apilb_backend_evictions_total{instance="a",backend="x",reason="flapping"}
+        values: 0 1x10
+      - series: apilb_backend_evictions_total{instance="a",backend="x",reason="dead"}
+        values: 0 1 1 1 2x7
+      - series: apilb_backend_evictions_total{instance="a",backend="x",reason="return"}
+        values: 0+1x10
+    alert_rule_test:
+      - { eval_time: 3m, alertname: ApilbRepeatedCuts }
+      - eval_time: 8m
+        alertname: ApilbRepeatedCuts
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a keeps cutting connections to failing API servers.
+              runbook: docs/monitoring.md#apilbrepeatedcuts

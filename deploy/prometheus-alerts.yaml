@@ -1,7 +1,14 @@
-# For one cluster, scraped as the job "apilb". docs/monitoring.md has a runbook for each alert.
+# For nodes scraped as the job "apilb". The label "cluster", if there is one, keeps clusters apart.
+# docs/monitoring.md has a runbook for each alert.
 groups:
   - name: apilb
     rules:
+      # As the median node sees it, so that one node's network does not speak for the fleet.
+      - record: cluster:apilb_ready_members:median
+        expr: >-
+          quantile by (cluster) (0.5,
+          sum by (cluster, instance) (apilb_backend_up * apilb_backend_member or 0 * apilb_ready))
+
       - alert: ApilbDown
         expr: up{job="apilb"} == 0
         for: 2m
@@ -21,7 +28,7 @@ groups:
           runbook: docs/monitoring.md#apilbnousablebackend
 
       - alert: ApilbApiServerDown
-        expr: avg by (backend) (apilb_backend_up and apilb_backend_member == 1) < 0.5
+        expr: avg by (cluster, backend) (apilb_backend_up and apilb_backend_member == 1) < 0.5
         for: 2m
         labels:
           severity: critical
@@ -29,10 +36,22 @@ groups:
           summary: 'Most nodes cannot use the API server {{ $labels.backend }}.'
           runbook: docs/monitoring.md#apilbapiserverdown
 
+      # A dead server soon leaves the Endpoints, and ApilbApiServerDown with it.
+      - alert: ApilbTooFewApiServers
+        expr: >-
+          cluster:apilb_ready_members:median < 2
+          and max_over_time(cluster:apilb_ready_members:median[7d]) >= 2
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Ready API servers: {{ $value }}. There is none to fail over to.'
+          runbook: docs/monitoring.md#apilbtoofewapiservers
+
       - alert: ApilbApiServerUnreachable
         expr: >-
           (apilb_backend_up == 0 and apilb_backend_member == 1)
-          and on (backend) avg by (backend) (apilb_backend_up and apilb_backend_member == 1) >= 0.5
+          and on (cluster, backend) avg by (cluster, backend) (apilb_backend_up and apilb_backend_member == 1) >= 0.5
         for: 10m
         labels:
           severity: warning
@@ -41,7 +60,7 @@ groups:
           runbook: docs/monitoring.md#apilbapiserverunreachable
 
       - alert: ApilbSourceStale
-        expr: count by (source) (apilb_source_synced == 0)
+        expr: count by (cluster, source) (apilb_source_synced == 0)
         for: 15m
         labels:
           severity: warning
@@ -49,9 +68,36 @@ groups:
           summary: 'The source {{ $labels.source }} is failing on {{ $value }} node(s).'
           runbook: docs/monitoring.md#apilbsourcestale
 
+      - alert: ApilbPolicyDrainUnmatched
+        expr: count by (cluster) (apilb_policy_unmatched_drains > 0)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'On {{ $value }} node(s), the policy drains something that is no backend.'
+          runbook: docs/monitoring.md#apilbpolicydrainunmatched
+
+      - alert: ApilbNoClient
+        expr: sum by (cluster, instance) (apilb_backend_clients) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Nothing on {{ $labels.instance }} uses apilb.'
+          runbook: docs/monitoring.md#apilbnoclient
+
+      - alert: ApilbClientCertificateExpiring
+        expr: apilb_client_certificate_expiry_timestamp_seconds - time() < 3 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The client certificate of apilb on {{ $labels.instance }} has under 3 days left.'
+          runbook: docs/monitoring.md#apilbclientcertificateexpiring
+
       - alert: ApilbRepeatedCuts
         expr: >-
-          sum by (instance) (changes(apilb_backend_evictions_total{reason=~"down|unready"}[30m])) >= 4
+          sum by (cluster, instance) (changes(apilb_backend_evictions_total{reason=~"down|unready|slow|flapping|dead"}[30m])) >= 4
         labels:
           severity: warning
         annotations:
@@ -60,8 +106,8 @@ groups:
 
       - alert: ApilbNearConnectionLimit
         expr: >-
-          sum by (instance) (apilb_backend_connections)
-          > 0.8 * max by (instance) (apilb_connections_limit)
+          sum by (cluster, instance) (apilb_backend_connections)
+          > 0.8 * max by (cluster, instance) (apilb_connections_limit)
         for: 5m
         labels:
           severity: warning

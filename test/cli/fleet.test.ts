@@ -13,7 +13,7 @@ import { apilb, spawnApilb } from '../support/apilb-process.js';
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/ports.js';
 import { lacksPrograms } from '../support/programs.js';
-import { startPrometheus } from '../support/prometheus.js';
+import { scrapeTargets } from '../support/prometheus.js';
 import { addressesOf, it, Rig } from '../support/rig.js';
 
 const [A, B] = ['192.0.2.1:6443', '192.0.2.2:6443'];
@@ -133,6 +133,19 @@ test('the summary counts nodes by server, and names those that need a look', () 
   ]);
 });
 
+test.each([
+  [
+    ['9', '9', '10'],
+    ['9', '9'],
+  ],
+  [['', '10'], ['']],
+  [['', '', '10'], ['10']],
+])('of nodes with the revisions %j, those with %j are on an old policy', (revisions, old) => {
+  const sources = new Map([['policy', true]]);
+  const nodes = revisions.map((name) => node({}, { name, policyRevision: name, sources }));
+  expect(summarize(snapshotOf(nodes)).oldPolicy).toEqual(old);
+});
+
 test('a node is unscraped when its last scrape is old, or it has lately stopped being a target', async () => {
   const sample = (instance: string, value: number, __name__?: string) => ({
     labels: { instance, __name__ },
@@ -215,7 +228,7 @@ describe.skipIf(lacksPrograms('prometheus', 'setpriv'))('with a real Prometheus'
     const dead = `127.0.0.1:${await freePort()}`;
     const stranger = await serve(rig, (_, response) => response.end('other_metric 1\n'));
     const prometheus = rig.own(
-      await startPrometheus(rig.directory(), [
+      await scrapeTargets(rig.directory(), [
         { targets: [busy.admin!, idle.admin!], labels: { cluster: 'east' } },
         { targets: [lone.admin!, dead, stranger], labels: { cluster: 'west' } },
       ]),

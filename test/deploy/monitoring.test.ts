@@ -1,17 +1,18 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { parse } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { createApiServerCertificates, StandInApiServer } from '../../src/testing/index.js';
-import { launch } from '../lab/processes.js';
 import { startApilb } from '../support/apilb-process.js';
 import { eventually } from '../support/eventually.js';
-import { freePort } from '../support/ports.js';
+import { writeKubeconfig } from '../support/kubeconfig.js';
+import { owned } from '../support/owned.js';
 import { lacksPrograms } from '../support/programs.js';
+import { scrapeTargets } from '../support/prometheus.js';
 import { scratchDirectory } from '../support/scratch.js';
 
 const inRepository = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -19,17 +20,22 @@ const read = (path: string) => readFileSync(inRepository(path), 'utf8');
 
 const RULES = 'deploy/prometheus-alerts.yaml';
 const RULE_TESTS = 'deploy/prometheus-alerts.test.yaml';
-const ALERTS: { alert: string; expr: string; annotations: { runbook: string } }[] = parse(
+const ALL_RULES: { alert?: string; expr: string; annotations: { runbook: string } }[] = parse(
   read(RULES),
 ).groups[0].rules;
+const ALERTS = ALL_RULES.flatMap(({ alert, ...rest }) => (alert ? [{ alert, ...rest }] : []));
 const PANELS: { targets: { expr: string }[] }[] = JSON.parse(
   read('deploy/grafana-dashboard.json'),
 ).panels;
-const PANEL_QUERIES = PANELS.flatMap(({ targets }) => targets).map(({ expr }) =>
-  expr.replaceAll('$instance', '.*').replaceAll('$__rate_interval', '1m'),
-);
+const panelQueries = (cluster: string) =>
+  PANELS.flatMap(({ targets }) => targets).map(({ expr }) =>
+    expr
+      .replaceAll('$cluster', cluster)
+      .replaceAll('$instance', '.*')
+      .replaceAll('$__rate_interval', '1m'),
+  );
 /** A metric's name with its matchers. Label names and functions have none of these prefixes. */
-const SELECTOR = /\b(?:(?:apilb|process|nodejs)_\w+|up)\b(?:\{[^}]*\})?/g;
+const SELECTOR = /\b(?:(?:apilb|process|nodejs)_\w+|cluster:[\w:]+|up)\b(?:\{[^}]*\})?/g;
 
 function promtool(args: string[], input = '') {
   const { status, stdout, stderr } = spawnSync('promtool', args, { input, encoding: 'utf8' });
@@ -42,7 +48,14 @@ async function startEventfulApilb() {
   const servers = await Promise.all([1, 2].map(() => StandInApiServer.start(certificates)));
   for (const server of servers) onTestFinished(() => server.close());
   const backends = servers.map(({ address }) => `--backend=${address}`);
-  const apilb = await startApilb([...backends, '--health-interval=200ms']);
+  const kubeconfig = join(scratchDirectory(), 'kubeconfig');
+  const user = await certificates.issueClient('system:node:a', 'system:nodes');
+  writeKubeconfig(kubeconfig, { server: servers[0]!.address, ca: certificates.ca, ...user });
+  const apilb = await startApilb([
+    ...backends,
+    `--kubeconfig=${kubeconfig}`,
+    '--health-interval=200ms',
+  ]);
   onTestFinished(async () => void (await apilb.stop('SIGKILL')));
   const dial = () => connect({ host: '127.0.0.1', port: apilb.port, ca: certificates.ca });
 
@@ -57,35 +70,18 @@ async function startEventfulApilb() {
   return apilb;
 }
 
-async function startPrometheus(target: string) {
-  const directory = scratchDirectory();
-  const address = `127.0.0.1:${await freePort()}`;
-  const config = {
-    global: { scrape_interval: '200ms', evaluation_interval: '200ms' },
-    rule_files: [inRepository(RULES)],
-    scrape_configs: [{ job_name: 'apilb', static_configs: [{ targets: [target] }] }],
-  };
-  writeFileSync(join(directory, 'config.yaml'), JSON.stringify(config));
-  const prometheus = launch([
-    'prometheus',
-    `--config.file=${directory}/config.yaml`,
-    `--storage.tsdb.path=${directory}/data`,
-    `--web.listen-address=${address}`,
-  ]);
-  onTestFinished(async () => void (await prometheus.stop()));
-  return async (query: string): Promise<unknown[]> => {
-    const answer = await fetch(`http://${address}/api/v1/query?${new URLSearchParams({ query })}`);
-    const text = await answer.text();
-    expect(answer.status, `${query}: ${text}`).toBe(200);
-    return JSON.parse(text).data.result;
-  };
-}
-
 describe('the alerts', () => {
   it.each(ALERTS)('$alert has a runbook and a test', ({ alert, annotations }) => {
     expect(annotations.runbook).toBe(`docs/monitoring.md#${alert.toLowerCase()}`);
     expect(read('docs/monitoring.md')).toContain(`\n### ${alert}\n`);
     expect(read(RULE_TESTS)).toContain(`alertname: ${alert}\n`);
+  });
+
+  it('are the same for the Prometheus Operator', () => {
+    const objects = parseAllDocuments(read('deploy/prometheus-operator.yaml')).map((one) =>
+      one.toJS(),
+    );
+    expect(objects.find(({ kind }) => kind === 'PrometheusRule').spec).toEqual(parse(read(RULES)));
   });
 });
 
@@ -96,19 +92,30 @@ describe.skipIf(lacksPrograms('prometheus', 'promtool', 'setpriv'))('Prometheus'
 
   it('scrapes clean metrics, and finds series for every panel and alert', async () => {
     const apilb = await startEventfulApilb();
-    const query = await startPrometheus(apilb.admin);
+    const { query } = owned(
+      await scrapeTargets(scratchDirectory(), [
+        { targets: [apilb.admin] },
+        { targets: [apilb.admin], labels: { cluster: 'east' } },
+      ]),
+    );
     const metrics = await apilb.get('/metrics');
     expect(promtool(['check', 'metrics'], metrics)).toEqual({ status: 0, output: '' });
-    await eventually(async () => (await query('count_over_time(apilb_ready[1m]) > 1')).length > 0);
+    await eventually(
+      async () => (await query('count_over_time(apilb_ready[1m]) > 1')).length === 2,
+    );
 
-    for (const expression of [...PANEL_QUERIES, ...ALERTS.map(({ expr }) => expr)]) {
+    for (const expression of [...panelQueries('.*'), ...ALL_RULES.map(({ expr }) => expr)]) {
       await query(expression);
       const selectors = expression.match(SELECTOR) ?? [];
       expect(selectors, expression).not.toEqual([]);
       for (const selector of selectors) expect(await query(selector), selector).not.toEqual([]);
     }
-    for (const panel of PANEL_QUERIES) expect(await query(panel), panel).not.toEqual([]);
-    for (const alert of ['ApilbNoUsableBackend', 'ApilbApiServerDown']) {
+    // The empty name picks the series that have no cluster label.
+    for (const panel of ['.*', 'east', ''].flatMap(panelQueries)) {
+      expect(await query(panel), panel).not.toEqual([]);
+    }
+    for (const panel of panelQueries('west')) expect(await query(panel), panel).toEqual([]);
+    for (const alert of ['ApilbNoUsableBackend', 'ApilbApiServerDown', 'ApilbNoClient']) {
       await eventually(async () => (await query(`ALERTS{alertname="${alert}"}`)).length > 0);
     }
   });

@@ -12,14 +12,19 @@ export interface TargetGroup {
   labels?: Record<string, string>;
 }
 
-/** A real Prometheus with apilb's rules. It resolves once every target has been tried. */
-export async function startPrometheus(directory: string, groups: TargetGroup[]) {
+export function scrapeTargets(directory: string, groups: TargetGroup[]) {
+  const count = groups.flatMap(({ targets }) => targets).length;
+  return startPrometheus(directory, { job_name: 'apilb', static_configs: groups }, count);
+}
+
+/** A real Prometheus with apilb's rules and one job. It resolves once every target has been tried. */
+export async function startPrometheus(directory: string, job: object, targetCount: number) {
   const address = `127.0.0.1:${await freePort()}`;
   const url = `http://${address}`;
   const config = {
     global: { scrape_interval: '1s', evaluation_interval: '1s' },
     rule_files: [RULES],
-    scrape_configs: [{ job_name: 'apilb', static_configs: groups }],
+    scrape_configs: [job],
   };
   writeFileSync(join(directory, 'prometheus.yaml'), JSON.stringify(config));
   const prometheus = launch([
@@ -38,8 +43,7 @@ export async function startPrometheus(directory: string, groups: TargetGroup[]) 
   }
   const close = async () => void (await prometheus.stop());
   try {
-    const count = groups.flatMap(({ targets }) => targets).length;
-    await eventually(async () => (await query('up')).length >= count);
+    await eventually(async () => (await query('up')).length >= targetCount);
   } catch (error) {
     await close();
     throw error;

@@ -68,12 +68,11 @@ function count(views: readonly BackendView[]): Omit<ServerSummary, 'address' | '
   };
 }
 
-/** Revisions have no order, so it is the one held by most nodes that are following the policy. */
+/** The latest that a node with a synced policy has, unless most have seen the ConfigMap deleted. */
 function currentRevision(nodes: readonly NodeView[]): string | undefined {
-  const holders = new Map<string, number>();
-  for (const { sources, policyRevision } of nodes) {
-    if (!sources.get('policy') || policyRevision === undefined) continue;
-    holders.set(policyRevision, (holders.get(policyRevision) ?? 0) + 1);
-  }
-  return [...holders].sort((a, b) => b[1] - a[1])[0]?.[0];
+  const held = nodes.flatMap((node) =>
+    node.sources.get('policy') ? (node.policyRevision ?? []) : [],
+  );
+  if (2 * held.filter((revision) => revision === '').length > held.length) return '';
+  return [...new Set(held)].sort((a, b) => Number(b) - Number(a))[0];
 }
