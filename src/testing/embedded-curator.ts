@@ -1,10 +1,17 @@
 import { X509Certificate } from 'node:crypto';
 import { createServer as createPlainServer, type Socket } from 'node:net';
 import { createServer as createTlsServer, type TLSSocket } from 'node:tls';
-import { Server, ServerCredentials, type ServerWritableStream, status } from '@grpc/grpc-js';
-import { loadSync, type MethodDefinition, type ServiceDefinition } from '@grpc/proto-loader';
-import { nodeIdOf, whyNotANode } from '../discovery/curator/identity.js';
-import { PACKAGE, SCHEMA_PATH } from '../discovery/curator/wire.js';
+import {
+  loadPackageDefinition,
+  Server,
+  ServerCredentials,
+  type ServerWritableStream,
+  status,
+} from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import type { ProtoGrpcType } from '../discovery/curator/generated/curator.js';
+import { isSignedBy, nodeIdOf } from '../discovery/curator/identity.js';
+import { SCHEMA_PATH } from '../discovery/curator/wire.js';
 import type { Address } from '../values/address.js';
 import { BreakablePort } from './breakable-port.js';
 import type { CertificateAndKey } from './certificate-authority.js';
@@ -12,18 +19,17 @@ import type { ClusterPki } from './cluster-pki.js';
 
 const BACKLOG_MESSAGE_BYTES = 2 * 1024 * 1024; // a message is sent once it is larger than this
 
-const services = loadSync(SCHEMA_PATH);
-const methodOf = (service: string, name: string): MethodDefinition<object, object> =>
-  (services[`${PACKAGE}.${service}`] as ServiceDefinition)[name] as MethodDefinition<
-    object,
-    object
-  >;
-const WATCH = methodOf('Curator', 'Watch');
-const GET_CURRENT_LEADER = methodOf('CuratorLocal', 'GetCurrentLeader');
+const { metropolis } = loadPackageDefinition(loadSync(SCHEMA_PATH)) as unknown as ProtoGrpcType;
+const { Curator, CuratorLocal } = metropolis.node.core.curator.proto.api;
+const WATCH = Curator.service.Watch;
+const GET_CURRENT_LEADER = CuratorLocal.service.GetCurrentLeader;
 const encodeEvent = WATCH.responseSerialize;
 
-type WatchCall = ServerWritableStream<{ nodesInCluster?: object }, Buffer>;
-type LeaderCall = ServerWritableStream<object, object>;
+type WatchCall = ServerWritableStream<Parameters<typeof WATCH.requestSerialize>[0], Buffer>;
+type LeaderCall = ServerWritableStream<
+  object,
+  Parameters<typeof GET_CURRENT_LEADER.responseSerialize>[0]
+>;
 
 export interface CuratorNode {
   readonly id: string;
@@ -59,11 +65,12 @@ export class EmbeddedCurator {
   /** Each node as an encoded event. Events that are joined read as one with all their nodes. */
   readonly #nodes = new Map<string, Buffer>();
   readonly #watchers = new Set<WatchCall>();
-  readonly #leaderCalls = new Set<LeaderCall>();
+  readonly #sockets = new Set<Socket>();
   /** By the client's port: why its calls are refused, or null. */
   readonly #refusals = new Map<number | undefined, string | null>();
   #leader: Address & { readonly id?: string } = this;
   #backlogLimit: number | undefined;
+  #heldWatches: WatchCall[] | undefined;
 
   static async start(options: EmbeddedCuratorOptions = {}): Promise<EmbeddedCurator> {
     const identity = options.identity ?? (await options.pki?.issueNode());
@@ -89,7 +96,11 @@ export class EmbeddedCurator {
     const admit = (socket: Socket, refusal: string | null): void => {
       const { remotePort } = socket;
       this.#refusals.set(remotePort, refusal);
-      socket.on('close', () => this.#refusals.delete(remotePort));
+      this.#sockets.add(socket);
+      socket.on('close', () => {
+        this.#refusals.delete(remotePort);
+        this.#sockets.delete(socket);
+      });
       injector.injectConnection(socket.setNoDelay());
     };
     const server = pki
@@ -154,7 +165,7 @@ export class EmbeddedCurator {
     for (const watcher of this.#watchers) watcher.write(event);
   }
 
-  /** Becomes the leader. Like any change of leader, this ends its streams. */
+  /** Becomes the leader. Like any change of leader, this drops its connections. */
   lead(): void {
     this.follow(this);
   }
@@ -162,15 +173,25 @@ export class EmbeddedCurator {
   /** Becomes a follower of another curator, or of one whose address it does not know yet. */
   follow(leader?: Address & { readonly id?: string }): void {
     this.#leader = leader ?? { host: '', port: this.port };
-    for (const calls of [this.#watchers, this.#leaderCalls]) {
-      for (const call of calls) call.end();
-      calls.clear();
-    }
+    this.#watchers.clear();
+    this.#heldWatches?.splice(0);
+    for (const socket of this.#sockets) socket.destroy();
   }
 
   /** New watches end after this many nodes, with the backlog unfinished. Undefined undoes it. */
   endBacklogAfter(nodes: number | undefined): void {
     this.#backlogLimit = nodes;
+  }
+
+  /** As a busy leader: keepalives are answered, and no backlog is sent until `releaseBacklogs`. */
+  holdBacklogs(): void {
+    this.#heldWatches ??= [];
+  }
+
+  releaseBacklogs(): void {
+    const held = this.#heldWatches ?? [];
+    this.#heldWatches = undefined;
+    for (const call of held) if (!call.cancelled) this.#sendBacklog(call);
   }
 
   /** Connections stay open and are still accepted, and nothing is answered until `thaw`. */
@@ -203,6 +224,11 @@ export class EmbeddedCurator {
     if (this.#leader !== this) return fail(call, status.UNIMPLEMENTED, 'not the leader');
     if (!call.request.nodesInCluster) return fail(call, status.INVALID_ARGUMENT, 'unknown watch');
     this.watches++;
+    if (this.#heldWatches) this.#heldWatches.push(call);
+    else this.#sendBacklog(call);
+  }
+
+  #sendBacklog(call: WatchCall): void {
     let message: Buffer[] = [];
     let bytes = 0;
     for (const node of [...this.#nodes.values()].slice(0, this.#backlogLimit)) {
@@ -216,15 +242,16 @@ export class EmbeddedCurator {
     const finishes = this.#backlogLimit === undefined;
     if (finishes) message.push(encodeEvent({ progress: 'PROGRESS_LAST_BACKLOGGED' }));
     call.write(Buffer.concat(message));
-    if (finishes) keepWhileOpen(this.#watchers, call);
-    else call.end();
+    if (!finishes) return void call.end();
+    this.#watchers.add(call);
+    call.on('close', () => this.#watchers.delete(call));
   }
 
   #tellLeader(call: LeaderCall): void {
     if (!this.#authenticate(call)) return;
     const { id, host, port } = this.#leader;
+    if (host === '') return fail(call, status.UNAVAILABLE, 'the leader has no address yet');
     call.write({ leaderNodeId: id, leaderHost: host, leaderPort: port, thisNodeId: this.id });
-    keepWhileOpen(this.#leaderCalls, call);
   }
 
   #authenticate(call: WatchCall | LeaderCall): boolean {
@@ -237,15 +264,11 @@ export class EmbeddedCurator {
 function refusalOf(socket: TLSSocket, pki: ClusterPki): string | null {
   const certificate = socket.getPeerX509Certificate();
   if (!certificate || certificate.issuerCertificate) return 'send exactly one client certificate';
-  const why = whyNotANode(certificate, [new X509Certificate(pki.ca)]);
-  return why === undefined ? null : `the client certificate ${why}`;
+  // A node or a user: an owner's certificate may watch too.
+  const isMember = isSignedBy(certificate, [new X509Certificate(pki.ca)]);
+  return isMember ? null : 'the client certificate is not signed by the cluster CA';
 }
 
 function fail(call: WatchCall | LeaderCall, code: status, details: string): void {
   call.emit('error', { code, details });
-}
-
-function keepWhileOpen<Call extends WatchCall | LeaderCall>(calls: Set<Call>, call: Call): void {
-  calls.add(call);
-  call.on('close', () => calls.delete(call));
 }

@@ -39,6 +39,10 @@ test('a node that presents one certificate is served', async () => {
   expect(await backlog(await start(), presenting(node))).toHaveLength(1);
 });
 
+test("an owner's certificate is served too", async () => {
+  expect(await backlog(await start(), presenting(await pki.issueUser('owner')))).toHaveLength(1);
+});
+
 test("grpc-js's stock credentials are refused, because they send the CA too", async () => {
   const stock = credentials.createSsl(...[pki.ca, node.key, node.cert].map((s) => Buffer.from(s)));
   await expect(backlog(await start(), stock)).rejects.toMatchObject({
@@ -65,6 +69,21 @@ test('a follower does not implement the watch', async () => {
   curator.follow();
   await expect(backlog(curator, presenting(node))).rejects.toMatchObject({
     code: status.UNIMPLEMENTED,
+  });
+});
+
+test('a follower whose leader has no address answers UNAVAILABLE', async () => {
+  const curator = await start({ pki: undefined });
+  curator.follow();
+  const client = new Client(curator.address, credentials.createInsecure(), {
+    'grpc.enable_http_proxy': 0,
+  });
+  onTestFinished(() => client.close());
+  const path = `/${PACKAGE}.CuratorLocal/GetCurrentLeader`;
+  const call = client.makeServerStreamRequest(path, Buffer.from, Buffer.from, Buffer.alloc(0));
+  await expect(call.toArray()).rejects.toMatchObject({
+    code: status.UNAVAILABLE,
+    details: 'the leader has no address yet',
   });
 });
 

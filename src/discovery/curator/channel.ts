@@ -13,7 +13,7 @@ import {
 } from '@grpc/grpc-js';
 import { type Address, formatAddress, ipVersion } from '../../values/address.js';
 import { systemAddresses } from '../names/system-resolver.js';
-import { whyNotANode } from './identity.js';
+import { whyNotANode, whyNotCurrent } from './identity.js';
 import type { NodeCredentials } from './node-credentials.js';
 
 const SCHEME = 'apilb-curator';
@@ -30,6 +30,8 @@ export interface ChannelSettings {
   readonly signal: AbortSignal;
   /** Told why the server's certificate was refused, which grpc-js would garble. */
   readonly onRefusal: (reason: string) => void;
+  /** Told that this machine's clock is outside the dates of a certificate that was accepted. */
+  readonly onWrongDate: (reason: string) => void;
 }
 
 export function openChannel(settings: ChannelSettings): Client {
@@ -125,7 +127,7 @@ class MonogonTls extends ChannelCredentials {
   }
 
   #secure(plain: Socket): Promise<experimental.SecureConnectResult> {
-    const { credentials, onRefusal } = this.#settings;
+    const { credentials, onRefusal, onWrongDate } = this.#settings;
     return new Promise((resolve, reject) => {
       plain.on('error', reject); // stays, because the signal ends the socket with an error
       if (!credentials) return resolve({ socket: plain, secure: false });
@@ -140,9 +142,13 @@ class MonogonTls extends ChannelCredentials {
       socket.once('secureConnect', () => {
         const certificate = socket.getPeerX509Certificate();
         const why = certificate ? whyNotANode(certificate, credentials.authorities) : 'is missing';
-        if (why === undefined) return resolve({ socket, secure: true });
-        socket.destroy();
-        onRefusal(why);
+        if (why !== undefined) {
+          socket.destroy();
+          return onRefusal(why);
+        }
+        const wrongDate = certificate && whyNotCurrent(certificate);
+        if (wrongDate !== undefined) onWrongDate(wrongDate);
+        resolve({ socket, secure: true });
       });
     });
   }

@@ -17,15 +17,25 @@ export interface Ending {
   readonly reason: string;
 }
 
+const NO_LEADER = failure('is not the leader, and knows no address for it yet');
+
 /** One connection to one curator, for one call at a time. It never reconnects. */
 export class CuratorConnection {
+  /** How long the curator worked on a backlog, finished or not. 0 if it never seemed to start. */
+  backlogMs = 0;
   readonly #closing = new AbortController();
   readonly #client: Client;
   readonly #timings: CuratorTimings;
   readonly #connectTimer: NodeJS.Timeout;
+  #wasLongConnected = false;
   #endCall: ((ending: Ending) => void) | undefined;
 
-  constructor(address: Address, credentials: NodeCredentials | undefined, timings: CuratorTimings) {
+  constructor(
+    address: Address,
+    credentials: NodeCredentials | undefined,
+    timings: CuratorTimings,
+    onWrongDate: (reason: string) => void,
+  ) {
     this.#timings = timings;
     this.#client = openChannel({
       address,
@@ -33,6 +43,7 @@ export class CuratorConnection {
       keepaliveMs: timings.keepaliveMs,
       keepaliveTimeoutMs: timings.answerMs,
       signal: this.#closing.signal,
+      onWrongDate,
       onRefusal: (why) =>
         this.#endCall?.({
           kind: 'rejected',
@@ -40,30 +51,44 @@ export class CuratorConnection {
         }),
     });
     this.#connectTimer = setTimeout(() => {
-      if (this.#client.getChannel().getConnectivityState(false) === connectivityState.READY) return;
-      this.#endCall?.(silence(timings.answerMs));
+      this.#wasLongConnected = this.isConnected;
+      if (!this.#wasLongConnected) this.#endCall?.(silence(timings.answerMs));
     }, timings.answerMs);
+  }
+
+  get isConnected(): boolean {
+    return this.#client.getChannel().getConnectivityState(false) === connectivityState.READY;
   }
 
   /**
    * Passes on each encoded event until the watch ends. `onEvent` returns whether the backlog is
-   * complete: from then on a quiet stream is normal, and only keepalives test it.
+   * complete. Only keepalives limit the wait: a leader goes on making a backlog that is given up.
    */
-  watch(onEvent: (event: Buffer) => boolean): Promise<Ending> {
-    const { backlogMessageMs } = this.#timings;
-    return this.#call('Curator/Watch', WATCH_REQUEST, backlogMessageMs, onEvent);
+  async watch(onEvent: (event: Buffer) => boolean): Promise<Ending> {
+    const began = performance.now();
+    const backlog = { isComplete: false };
+    const ending = await this.#call('Curator/Watch', WATCH_REQUEST, (event) => {
+      if (!backlog.isComplete) this.backlogMs = performance.now() - began;
+      backlog.isComplete = onEvent(event);
+    });
+    if (!backlog.isComplete && this.#wasLongConnected) this.backlogMs = performance.now() - began;
+    return ending;
   }
 
   /** Where this curator says that the leader is. */
   async findLeader(): Promise<Address | Ending> {
     let leader: Address | undefined;
     const method = 'CuratorLocal/GetCurrentLeader';
-    const ending = await this.#call(method, Buffer.alloc(0), this.#timings.answerMs, (message) => {
+    const { answerMs } = this.#timings;
+    const timer = setTimeout(() => this.#endCall?.(silence(answerMs)), answerMs);
+    const ending = await this.#call(method, Buffer.alloc(0), (message) => {
       const { leaderHost, leaderPort } = decodeLeader(message);
       leader = reportedAddress(leaderHost, leaderPort);
-      this.#endCall?.(failure('is not the leader, and knows no address for it yet'));
-      return true;
+      this.#endCall?.(NO_LEADER);
     });
+    clearTimeout(timer);
+    // UNAVAILABLE on a sound connection is the follower's own word.
+    if (ending.reason.startsWith('UNAVAILABLE') && this.isConnected) return NO_LEADER;
     return leader ?? ending;
   }
 
@@ -74,23 +99,15 @@ export class CuratorConnection {
     this.#closing.abort();
   }
 
-  /** Each message must come within `limitMs` of the last, until `onMessage` returns true. */
-  #call(
-    method: string,
-    request: Buffer,
-    limitMs: number,
-    onMessage: (message: Buffer) => boolean,
-  ): Promise<Ending> {
+  #call(method: string, request: Buffer, onMessage: (message: Buffer) => void): Promise<Ending> {
     if (this.#closing.signal.aborted) return Promise.resolve(failure('closed'));
     return new Promise((resolve) => {
       const asIs = (bytes: Buffer): Buffer => bytes;
       const path = `/${PACKAGE}.${method}`;
       const stream = this.#client.makeServerStreamRequest(path, asIs, asIs, request);
-      const timer = setTimeout(() => end(silence(limitMs)), limitMs);
       const end = (ending: Ending): void => {
         if (this.#endCall !== end) return;
         this.#endCall = undefined;
-        clearTimeout(timer);
         stream.cancel();
         resolve(ending);
       };
@@ -98,14 +115,13 @@ export class CuratorConnection {
       stream.on('data', (message: Buffer) => {
         if (this.#endCall !== end) return;
         try {
-          if (onMessage(message)) clearTimeout(timer);
-          else timer.refresh();
+          onMessage(message);
         } catch (error) {
           end(failure(`sent a message that cannot be read: ${messageOf(error)}`));
         }
       });
       stream.on('error', (error: ServiceError) => end(explain(error)));
-      stream.on('end', () => end(failure('ended the stream, as it does when leadership changes')));
+      stream.on('end', () => end(failure('ended the stream')));
     });
   }
 }
@@ -128,7 +144,10 @@ const EXPLANATIONS: readonly (readonly [RegExp, string])[] = [
     /Failed to connect|Protocol error|before starting HTTP/,
     'does not speak gRPC as expected; check the port and --curator-insecure',
   ],
-  [/Connection dropped|ECONNRESET/, 'the connection was lost, or keepalives went unanswered'],
+  [
+    /Connection dropped|ECONNRESET|EPIPE|RST_STREAM|Call cancelled/,
+    'the connection was lost, as when leadership changes, or keepalives went unanswered',
+  ],
 ];
 
 function explain({ code, details }: ServiceError): Ending {

@@ -11,18 +11,26 @@ export function nodeIdOf(publicKey: KeyObject): string {
   return `metropolis-${raw.toString('hex', 0, ID_BYTES)}`;
 }
 
+/** Monogon checks no dates and back-dates nothing, so this is worth a warning and no more. */
+export function whyNotCurrent({ validFrom, validTo }: X509Certificate): string | undefined {
+  if (Date.now() < Date.parse(validFrom)) return `is not valid until ${validFrom}`;
+  return Date.now() > Date.parse(validTo) ? `expired on ${validTo}` : undefined;
+}
+
+export function isSignedBy(
+  certificate: X509Certificate,
+  authorities: readonly X509Certificate[],
+): boolean {
+  return authorities.some((ca) => certificate.checkIssued(ca) && certificate.verify(ca.publicKey));
+}
+
 /** Why a certificate is not a node's in the cluster of one of these CAs; undefined if it is. */
 export function whyNotANode(
   certificate: X509Certificate,
   authorities: readonly X509Certificate[],
 ): string | undefined {
-  if (!authorities.some((ca) => certificate.checkIssued(ca) && certificate.verify(ca.publicKey))) {
-    return 'is not signed by the cluster CA';
-  }
-  const { validFrom, validTo, publicKey, subject } = certificate;
-  const now = Date.now();
-  if (!(now >= Date.parse(validFrom))) return `is not valid until ${validFrom}`;
-  if (!(now <= Date.parse(validTo))) return `expired on ${validTo}`;
+  if (!isSignedBy(certificate, authorities)) return 'is not signed by the cluster CA';
+  const { publicKey, subject } = certificate;
   if (certificate.ca) return "is a CA's, not a node's";
   // Despite its name and type, this is the extended key usage, and undefined where there is none.
   if (!(certificate.keyUsage as string[] | undefined)?.includes(SERVER_AUTH_OID)) {

@@ -9,6 +9,7 @@ export interface SearchPlan {
   /** In the order to ask them. */
   readonly candidates: readonly Address[];
   readonly rivalMs: number;
+  readonly connectedRivalMs: number;
   readonly signal: AbortSignal;
   readonly connect: (address: Address) => CuratorConnection;
   /** Gets the events of one curator only, and returns whether the backlog is complete. */
@@ -23,7 +24,7 @@ interface Failure extends Ending {
  * Asks the candidates for a watch, goes where followers point, and stays with the first curator
  * that sends an event. Resolves, with nothing left open, to why there is no watch any more.
  */
-export function searchAndWatch(plan: SearchPlan): Promise<string> {
+export function searchAndWatch(plan: SearchPlan): Promise<Ending> {
   const asked = new Set<string>();
   const open = new Set<CuratorConnection>();
   const failures: Failure[] = [];
@@ -73,7 +74,7 @@ export function searchAndWatch(plan: SearchPlan): Promise<string> {
         : undefined;
       if (next) {
         visits++;
-        rivalTimer = setTimeout(askNext, plan.rivalMs);
+        rivalTimer = setTimeout(askRival, plan.rivalMs, performance.now());
         visit(next, 0).then(afterVisit, (error: unknown) => {
           stopSearching();
           reject(new Error(`cannot ask curator ${formatAddress(next)}: ${messageOf(error)}`));
@@ -83,6 +84,13 @@ export function searchAndWatch(plan: SearchPlan): Promise<string> {
         plan.signal.removeEventListener('abort', abort);
         resolve(summarize(failures));
       }
+    }
+
+    // A follower answers at once, so a curator that is connected and silent is the leader at work.
+    function askRival(since: number): void {
+      const isAtWork = [...open].some((connection) => connection.isConnected);
+      if (!isAtWork || performance.now() - since >= plan.connectedRivalMs) askNext();
+      else rivalTimer = setTimeout(askRival, plan.rivalMs, since);
     }
 
     function afterVisit(): void {
@@ -95,12 +103,13 @@ export function searchAndWatch(plan: SearchPlan): Promise<string> {
 }
 
 /** What an operator must fix comes first. The order is fixed, so that a retry reads the same. */
-function summarize(failures: readonly Failure[]): string {
+function summarize(failures: readonly Failure[]): Ending {
   const rank = { rejected: 0, failed: 1, follower: 2 };
   const lines = failures
     .toSorted((a, b) => rank[a.kind] - rank[b.kind] || (a.address < b.address ? -1 : 1))
     .map(({ address, reason }) => `curator ${address}: ${reason}`);
   const more = lines.length - MAX_REPORTED_FAILURES;
   if (more > 0) lines.splice(MAX_REPORTED_FAILURES, more, `and ${more} more`);
-  return lines.join('; ');
+  const isRejected = failures.some(({ kind }) => kind === 'rejected');
+  return { kind: isRejected ? 'rejected' : 'failed', reason: lines.join('; ') };
 }

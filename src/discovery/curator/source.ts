@@ -3,10 +3,11 @@ import { backoffMs } from '../../values/backoff.js';
 import { InputError } from '../../values/errors.js';
 import { sleep } from '../../values/sleep.js';
 import type { Source, SourceContext } from '../source.js';
-import { CuratorConnection } from './connection.js';
+import { CuratorConnection, type Ending } from './connection.js';
 import { searchAndWatch } from './leader-search.js';
 import { type CredentialFiles, readNodeCredentials } from './node-credentials.js';
 import { NodeTable } from './node-table.js';
+import { type BacklogCost, spreadMs, SteadyReason } from './pacing.js';
 import { CURATOR_TIMINGS, type CuratorTimings } from './timings.js';
 
 const MAX_LEARNED_CURATORS = 16; // each is an etcd member, and clusters have up to seven
@@ -28,26 +29,31 @@ export function curatorSource(options: CuratorOptions, timings = CURATOR_TIMINGS
       const { signal } = context;
       const stopped = (): boolean => signal.aborted;
       let failures = 0;
-      let clusterSize = 0;
+      let cost: BacklogCost = { nodes: 0, ms: 0 };
+      let hasWarnedOfClock = false;
+      const reason = new SteadyReason(timings.electionMs);
+      const warn = (message: string): void => context.log.warn({ source: 'curator' }, message);
+      const onWrongDate = (why: string): void => {
+        if (hasWarnedOfClock) return;
+        hasWarnedOfClock = true;
+        warn(`accepted a curator whose certificate ${why}; check this machine's clock`);
+      };
       while (!stopped()) {
-        const table = new NodeTable(options.apiserverPort, (message) =>
-          context.log.warn({ source: 'curator' }, message),
-        );
-        const error = await follow(options, timings, context, table);
+        const table = new NodeTable(options.apiserverPort, warn);
+        const { ending, backlogMs } = await follow(options, timings, context, table, onWrongDate);
         if (stopped()) return;
-        context.fail(error);
-        if (table.complete) failures = clusterSize = 0;
-        clusterSize = Math.max(clusterSize, table.backlogSize);
+        if (table.complete) {
+          failures = 0;
+          cost = { nodes: 0, ms: 0 };
+          reason.reset();
+        }
+        cost = { nodes: Math.max(cost.nodes, table.backlogSize), ms: Math.max(cost.ms, backlogMs) };
+        context.fail(reason.after(ending, performance.now()));
         await sleep(backoffMs(timings.backoff, failures++, Math.random), signal);
-        await waitForTurn(spreadMs(clusterSize, timings) * Math.random(), context);
+        await waitForTurn(spreadMs(cost, timings) * Math.random(), context);
       }
     },
   };
-}
-
-/** The time over which a cluster's nodes come back, since each will read every node. */
-export function spreadMs(clusterSize: number, timings = CURATOR_TIMINGS): number {
-  return Math.min(timings.maxSpreadMs, clusterSize * timings.spreadPerNodeMs);
 }
 
 async function waitForTurn(ms: number, context: SourceContext): Promise<void> {
@@ -63,19 +69,26 @@ async function follow(
   timings: CuratorTimings,
   context: SourceContext,
   table: NodeTable,
-): Promise<string> {
+  onWrongDate: (why: string) => void,
+): Promise<{ ending: Ending; backlogMs: number }> {
   let credentials;
   try {
     credentials = tls && readNodeCredentials(tls);
   } catch (error) {
-    if (error instanceof InputError) return error.message;
-    throw error;
+    if (!(error instanceof InputError)) throw error;
+    return { ending: { kind: 'rejected', reason: error.message }, backlogMs: 0 };
   }
-  return searchAndWatch({
+  const connections: CuratorConnection[] = [];
+  const ending = await searchAndWatch({
     candidates: shuffled([...curators, ...learnedCurators(context)]),
     rivalMs: timings.rivalMs,
+    connectedRivalMs: timings.connectedRivalMs,
     signal: context.signal,
-    connect: (address) => new CuratorConnection(address, credentials, timings),
+    connect(address) {
+      const connection = new CuratorConnection(address, credentials, timings, onWrongDate);
+      connections.push(connection);
+      return connection;
+    },
     onEvent(event, from) {
       const wasComplete = table.complete;
       if (!table.apply(event)) return table.complete;
@@ -88,6 +101,7 @@ async function follow(
       return true;
     },
   });
+  return { ending, backlogMs: Math.max(0, ...connections.map(({ backlogMs }) => backlogMs)) };
 }
 
 function learn(curators: readonly string[], context: SourceContext): void {

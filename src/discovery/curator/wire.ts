@@ -1,23 +1,24 @@
 /** The messages of proto/curator.proto, to and from bytes. */
 import { fileURLToPath } from 'node:url';
+import type { MessageTypeDefinition } from '@grpc/proto-loader';
 import protobuf from 'protobufjs';
+import type { ProtoGrpcType } from './generated/curator.js';
 
 export const SCHEMA_PATH = fileURLToPath(new URL('../../../proto/curator.proto', import.meta.url));
 export const PACKAGE = 'metropolis.node.core.curator.proto.api';
 
-export interface ClusterNode {
-  readonly id: string;
-  readonly roles: { readonly kubernetesController: object | null } | null;
-  readonly status: {
-    readonly externalAddress: string;
-    readonly runningCurator: { readonly port: number } | null;
-  } | null;
+export type CuratorApi = ProtoGrpcType['metropolis']['node']['core']['curator']['proto']['api'];
+type Shapes<Name extends keyof CuratorApi> =
+  CuratorApi[Name] extends MessageTypeDefinition<infer Written, infer Read>
+    ? { written: Written; read: Read }
+    : never;
+
+interface Codec<Name extends keyof CuratorApi> {
+  encode(message: Shapes<Name>['written']): protobuf.Writer;
+  decode(bytes: Uint8Array): Shapes<Name>['read'];
 }
 
-export interface Leader {
-  readonly leaderHost: string;
-  readonly leaderPort: number;
-}
+export type ClusterNode = Shapes<'Node'>['read'];
 
 /** What a `WatchEvent` holds beside its nodes. */
 export interface EventRemainder {
@@ -26,10 +27,15 @@ export interface EventRemainder {
 }
 
 const schema = protobuf.loadSync(SCHEMA_PATH);
-const typeOf = (name: string): protobuf.Type => schema.lookupType(`${PACKAGE}.${name}`);
-const NODE = typeOf('Node');
-const TOMBSTONE = typeOf('WatchEvent.NodeTombstone');
-const LEADER = typeOf('GetCurrentLeaderResponse');
+
+/** protobufjs builds a codec from the schema, and the generated types say what it takes and gives. */
+function codec<Name extends keyof CuratorApi>(name: Name): Codec<Name> {
+  return schema.lookupType(`${PACKAGE}.${name}`);
+}
+
+const NODE = codec('Node');
+const EVENT = codec('WatchEvent');
+const LEADER = codec('GetCurrentLeaderResponse');
 
 // A tag is a WatchEvent field's number, then three bits for its wire type.
 const NODE_TAG = (1 << 3) | 2;
@@ -38,11 +44,11 @@ const TOMBSTONE_TAG = (3 << 3) | 2;
 const LAST_BACKLOGGED = 1;
 
 export const WATCH_REQUEST = Buffer.from(
-  typeOf('WatchRequest').encode({ nodesInCluster: {} }).finish(),
+  codec('WatchRequest').encode({ nodesInCluster: {} }).finish(),
 );
 
-export function decodeLeader(bytes: Uint8Array): Leader {
-  return LEADER.decode(bytes) as unknown as Leader;
+export function decodeLeader(bytes: Uint8Array): Shapes<'GetCurrentLeaderResponse'>['read'] {
+  return LEADER.decode(bytes);
 }
 
 /**
@@ -58,11 +64,14 @@ export function readWatchEvent(
   const tombstones: string[] = [];
   let endsBacklog = false;
   while (reader.pos < reader.len) {
+    const start = reader.pos;
     const tag = reader.uint32();
     if (tag === NODE_TAG) {
       onNode(decodeNode(reader.bytes()));
     } else if (tag === TOMBSTONE_TAG) {
-      tombstones.push((TOMBSTONE.decode(reader.bytes()) as unknown as { nodeId: string }).nodeId);
+      reader.bytes();
+      const { nodeTombstones } = EVENT.decode(bytes.subarray(start, reader.pos));
+      tombstones.push(...nodeTombstones.map(({ nodeId }) => nodeId));
     } else if (tag === PROGRESS_TAG) {
       endsBacklog = reader.int32() === LAST_BACKLOGGED;
     } else {
@@ -74,7 +83,7 @@ export function readWatchEvent(
 
 function decodeNode(bytes: Uint8Array): ClusterNode | undefined {
   try {
-    return NODE.decode(bytes) as unknown as ClusterNode;
+    return NODE.decode(bytes);
   } catch {
     return undefined;
   }

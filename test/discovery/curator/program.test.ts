@@ -68,12 +68,13 @@ test('no fault of the Curator cuts a connection, though removing the node does',
   expect(await ask()).toBe(server.address);
 
   curator.kill();
-  await running.sourceIs('stale', expect.stringContaining('connection refused'));
+  await running.sourceIs('stale', expect.stringContaining('the connection was lost'));
   expect(await ask()).toBe(server.address);
 
   curator.endBacklogAfter(1);
   await curator.restart();
-  await running.sourceIs('stale', expect.stringContaining('ended the stream'));
+  await eventually(() => curator.watches >= 3);
+  await running.sourceIs('stale');
   expect(await ask()).toBe(server.address);
 
   curator.endBacklogAfter(undefined);
@@ -83,6 +84,9 @@ test('no fault of the Curator cuts a connection, though removing the node does',
   await eventually(() => next.openWatches === 1);
   await running.sourceIs('synced');
   expect(await ask()).toBe(server.address);
+
+  const outages = running.logs.filter(({ type, state }) => type === 'source' && state === 'stale');
+  expect(outages).toHaveLength(2);
 
   next.removeNode('controller');
   await eventually(() => session.destroyed);

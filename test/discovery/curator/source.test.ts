@@ -4,7 +4,8 @@ import { createServer } from 'node:net';
 import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { curatorSource, spreadMs } from '../../../src/discovery/curator/source.js';
+import { spreadMs, SteadyReason } from '../../../src/discovery/curator/pacing.js';
+import { curatorSource } from '../../../src/discovery/curator/source.js';
 import { CURATOR_TIMINGS } from '../../../src/discovery/curator/timings.js';
 import { createClusterPki, EmbeddedCurator } from '../../../src/testing/index.js';
 import { eventually } from '../../support/eventually.js';
@@ -34,7 +35,7 @@ async function follow(curators, { timings = {}, context = {}, ...options } = {})
       tls: await pki.writeNodeCredentials(scratchDirectory()),
       ...options,
     },
-    { ...CURATOR_TIMINGS, backoff: { firstMs: 10, maxMs: 50 }, ...timings },
+    { ...CURATOR_TIMINGS, backoff: { firstMs: 10, maxMs: 50 }, electionMs: 0, ...timings },
   );
   const run = runSource({ run: (given) => source.run({ ...given, ...context }) }, options);
   return Object.assign(run, {
@@ -123,16 +124,30 @@ describe('the watch', () => {
     await run.lists(backends(1, 2));
   });
 
-  test('only an unfinished backlog has a time limit', async () => {
+  test('a backlog is awaited, and asked for once, while keepalives are answered', async () => {
     const curator = await startCurator([1]);
-    curator.freeze();
-    const run = await follow([curator], { timings: { backlogMessageMs: 400, answerMs: NEVER_MS } });
-    await run.fails('gave no answer in 400ms');
-    curator.thaw();
+    curator.holdBacklogs();
+    const byName = { host: 'localhost', port: curator.port };
+    // Time passes only when the test says so.
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const run = await follow([curator, byName], { timings: { keepaliveMs: NEVER_MS } });
+    await eventually(() => curator.watches === 1);
+    await vi.advanceTimersByTimeAsync(300_000);
+    vi.useRealTimers();
+    await delay(200);
+    curator.releaseBacklogs();
     await run.lists(backends(1));
-    const errors = run.errors.length;
-    await delay(600);
-    expect(run.errors).toHaveLength(errors);
+    expect([curator.watches, run.errors]).toEqual([1, []]);
+  });
+
+  test('a backlog is given up when keepalives go unanswered', async () => {
+    const curator = await startCurator([1]);
+    curator.holdBacklogs();
+    const run = await follow([curator], { timings: { keepaliveMs: 50, answerMs: 2000 } });
+    await eventually(() => curator.watches === 1);
+    curator.freeze();
+    await run.fails('keepalives went unanswered');
   });
 
   test('stopping closes the watch', async () => {
@@ -181,6 +196,36 @@ describe('finding the leader', () => {
     first.follow(second);
     await run.lists(backends(1, 2));
     expect(run.published).toHaveLength(2);
+  });
+
+  test('an election is one error, however the tries fail', async () => {
+    const curators = await Promise.all([1, 2, 3].map((n) => startCurator([n])));
+    const [first, second, third] = curators;
+    for (const follower of [second, third]) follower.follow(first);
+    const run = await follow(curators, { timings: { electionMs: NEVER_MS } });
+    const aFewTries = (enough = run.errors.length + 3) =>
+      eventually(() => run.errors.length > enough);
+    await run.lists(backends(1));
+    first.kill();
+    await aFewTries();
+    for (const follower of [second, third]) follower.follow();
+    await aFewTries();
+    second.follow(third);
+    third.lead();
+    await run.lists(backends(3));
+    expect([...new Set(run.errors)]).toEqual([expect.stringContaining('leadership changes')]);
+  });
+
+  test('a failure that outlasts an election is shown as it is, and a refusal at once', () => {
+    const reason = new SteadyReason(30_000);
+    const shown = [
+      reason.after({ kind: 'failed', reason: 'lost' }, 0),
+      reason.after({ kind: 'failed', reason: 'refused' }, 29_999),
+      reason.after({ kind: 'failed', reason: 'refused' }, 30_000),
+      reason.after({ kind: 'rejected', reason: 'wrong CA' }, 30_001),
+      reason.after({ kind: 'failed', reason: 'refused' }, 30_002),
+    ];
+    expect(shown).toEqual(['lost', 'lost', 'refused', 'wrong CA', 'refused']);
   });
 
   test('followers that point at each other are an error, not a loop', async () => {
@@ -244,8 +289,30 @@ describe('finding the leader', () => {
 });
 
 describe('coming back', () => {
-  test('is spread over 10 ms a node, up to a minute', () => {
-    expect([3, 5000, 50_000].map((nodes) => spreadMs(nodes))).toEqual([30, 50_000, 60_000]);
+  test.each([
+    [3, 1, 30],
+    [1000, 280, 280_000],
+    [5000, 8000, 3_600_000],
+    [0, 90_000, 90_000],
+  ])('after a backlog of %i nodes that took %i ms is spread over %i ms', (nodes, ms, spread) => {
+    expect(spreadMs({ nodes, ms })).toBe(spread);
+  });
+
+  test('is put off by what the last backlog took', async () => {
+    const random = vi.spyOn(Math, 'random').mockReturnValue(0.99);
+    onTestFinished(() => random.mockRestore());
+    const nodes = [controller(1), ...Array.from({ length: 999 }, (_, n) => ({ id: `w${n}` }))];
+    const curator = await startCurator([], { nodes });
+    curator.holdBacklogs();
+    const run = await follow([curator], { ready: true, timings: { spreadPerNodeMs: 0 } });
+    await eventually(() => curator.watches === 1);
+    await delay(100);
+    curator.releaseBacklogs();
+    await run.lists(backends(1));
+    curator.lead();
+    await run.fails('leadership changes');
+    await delay(600);
+    expect(curator.watches).toBe(1);
   });
 
   test('waits its turn only while a backend is ready', async () => {
@@ -257,7 +324,7 @@ describe('coming back', () => {
     });
     await run.lists(backends(1));
     curator.lead();
-    await run.fails('ended the stream');
+    await run.fails('leadership changes');
     await delay(300);
     expect(curator.watches).toBe(1);
     ready = false;
@@ -275,14 +342,24 @@ describe('TLS', () => {
     ['has the wrong name', () => pki.issueNode({ commonName: 'b' }), 'does not match its key'],
     ['has the wrong DNS name', () => pki.issueNode({ names: ['b'] }), 'lacks the DNS name'],
     ['has no DNS name', () => pki.issueNode({ names: [] }), 'lacks the DNS name'],
-    ['has expired', () => pki.issueNode(past), 'expired on Jan  1 00:00:00 2002'],
-    ['is early', () => pki.issueNode({ notBefore: new Date('2999') }), 'is not valid until'],
   ])('a curator whose certificate %s is refused', async (_what, issue, why) => {
     const curator = await startCurator([1], { identity: await issue() });
     const run = await follow([curator]);
     await run.fails(`curator ${curator.address}: refused, because its certificate`);
     expect(run.errors[0]).toContain(why);
     expect([curator.watches, run.published]).toEqual([0, []]);
+  });
+
+  test.each([
+    ['has expired', past, 'expired on Jan  1 00:00:00 2002'],
+    ['is an hour early', { notBefore: new Date(Date.now() + 3_600_000) }, 'is not valid until'],
+  ])('a curator whose certificate %s is accepted, with one warning', async (_what, dates, why) => {
+    const curator = await startCurator([1], { identity: await pki.issueNode(dates) });
+    const run = await follow([curator]);
+    await run.lists(backends(1));
+    curator.lead();
+    await eventually(() => run.published.length === 2);
+    expect(run.warnings).toEqual([expect.stringMatching(`${why}.*check this machine's clock`)]);
   });
 
   test('a refused certificate is named first among dead curators, the same way each time', async () => {
