@@ -20,17 +20,14 @@ function fleetOf(servers: number, options: FleetOptions = {}): Fleet {
 }
 
 function evenness(servers: number): Row[] {
-  const fleet = fleetOf(servers, { maxConnectionAge: 600_000 });
+  const fleet = fleetOf(servers);
   const spread = (): string => fleet.spread().join(' / ');
   const atStart = spread();
   const quiet = fleet.watch(30).total.probes / 30;
   fleet.rollingRestart();
-  const afterRestart = spread();
-  fleet.timeline.advance(720_000);
   return [
     ['kubelets on each server at the start', atStart],
-    ['after a rolling restart', afterRestart],
-    ['12 min later, with `--max-connection-age 10m`', spread()],
+    ['after a rolling restart', spread()],
     ['quiet: probes a second', quiet.toFixed(0)],
   ];
 }
@@ -59,8 +56,8 @@ function homes(servers: number): Row[] {
   ];
   fleet.moves.length = 0;
   flap(fleet.timeline, fleet.servers[0]);
-  fleet.timeline.advance(600_000);
-  return [...rows, ['`home`: returns in 10 min while one server flaps', `${fleet.moves.length}`]];
+  fleet.timeline.advance(300_000);
+  return [...rows, ['`home`: returns in 5 min while one server flaps', `${fleet.moves.length}`]];
 }
 
 function oneFails(servers: number, how: 'dies' | 'freezes' | 'loses etcd'): Row[] {
@@ -124,13 +121,13 @@ function overload(servers: number, label: string, load: number, freezes: boolean
   const fleet = fleetOf(servers);
   fleet.setLoad(load);
   if (freezes) fleet.servers[0].set('frozen');
-  const minutes = [0, 1, 2].map(() => fleet.watch(60));
+  const minutes = [0, 1].map(() => fleet.watch(60));
   fleet.setLoad(0.2);
-  const after = fleet.watch(60);
+  const after = fleet.watch(30);
   const worst = Math.max(...minutes.map(({ worstWaitMs }) => worstWaitMs));
   const rows: Row[] = [
     [
-      `${label}: cuts in each of 3 min, then with the load gone`,
+      `${label}: cuts in each of 2 min, then with the load gone`,
       [...minutes, after].map(({ total }) => total.cuts).join(' / '),
     ],
     [`${label}: longest wait for a renewal`, seconds(worst)],

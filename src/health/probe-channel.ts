@@ -44,8 +44,9 @@ export class ProbeChannel {
     }
   }
 
-  get isBusy(): boolean {
-    return this.current !== undefined && !this.closed;
+  /** The one that is under way. */
+  get request(): object | undefined {
+    return this.closed ? undefined : this.current;
   }
 
   /** A connection that has outlived its certificate works on, and would hide that from a probe. */

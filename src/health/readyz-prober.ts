@@ -54,10 +54,11 @@ export class ReadyzProber implements Prober {
 
   private async askLife(address: string, signal: AbortSignal): Promise<ProbeResult> {
     const channel = this.open(address, anonymous(this.credentials()));
-    const { status, body } = await channel.get(LIFE_PATH, signal);
     const kept = this.kept.get(address);
+    const waiting = kept?.channel?.request;
+    const { status, body } = await channel.get(LIFE_PATH, signal);
     // The kept connection has been overtaken, and may be lost. It closes when its probe ends.
-    if (kept?.channel?.isBusy) kept.channel = channel;
+    if (waiting && kept.channel?.request === waiting) kept.channel = channel;
     else channel.close();
     return readAnswer(status, body);
   }
@@ -95,8 +96,8 @@ export class ReadyzProber implements Prober {
   ): Promise<ProbeResult> {
     signal.throwIfAborted();
     let { channel } = kept;
-    if (!channel?.isUsable || channel.isBusy || !isSameIdentity(channel.identity, identity)) {
-      if (!channel?.isBusy) channel?.close();
+    if (!channel?.isUsable || channel.request || !isSameIdentity(channel.identity, identity)) {
+      if (!channel?.request) channel?.close();
       channel = kept.channel = this.open(address, identity);
     }
     try {

@@ -59,6 +59,8 @@ export const BLIND_MS = 60_000;
 export const CACHED_VERDICT_MS = 3200;
 /** Between probes while a request hangs and the 200 may be such a one. */
 export const RECHECK_MS = 500;
+/** Between such spells, since on a server that is merely slow every request would start one. */
+export const RECHECK_GAPS: Backoff = { firstMs: 1000, maxMs: 30_000 };
 /** Two failed checks must be this far apart. */
 export const CONFIRM_MS = 2000;
 /** With no client waiting the second may come this much later, since a fleet sees the first at once. */

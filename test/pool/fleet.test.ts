@@ -22,3 +22,13 @@ it('meets a slowdown of all servers with no wave of cuts or of handshakes', () =
   expect(total.cuts).toBeLessThan(5);
   expect(peak.handshakes).toBeLessThan(200);
 });
+
+it('does not keep servers that are short of CPU slow with its own life probes', () => {
+  const fleet = new Fleet(40, 3, { clients: 8 });
+  for (const server of fleet.servers) {
+    server.set('dropped');
+    fleet.timeline.after(2300, () => server.set('up'));
+  }
+  fleet.watch(25);
+  expect(fleet.watch(20).total.handshakes).toBeLessThan(40);
+});

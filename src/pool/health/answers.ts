@@ -34,7 +34,7 @@ export function takeResult(
     takeSignOfLife(evidence, now);
     if (kind === 'life') {
       admission.admitted(sentAt);
-      return probes.overtake(now);
+      return probes.overtake(sentAt, now);
     }
     takeReadiness(evidence, sentAt, result, turn);
   } else if (kind === 'life' && result.kind === 'refused' && admission.name !== 'open') {

@@ -1,6 +1,6 @@
 /** Whether the server answers at all. Any answer to any probe shows that it does. */
 import { formatDuration } from '../../values/duration.js';
-import { KEPT_CONNECTION_SHARE, LIFE_PROBE_SHARE } from '../timings.js';
+import { LIFE_PROBE_SHARE } from '../timings.js';
 
 export interface Doubt {
   /** A failure steers new clients away at once; silence only when a probe meets it too. */
@@ -13,7 +13,7 @@ export interface Doubt {
 
 type State =
   | { readonly name: 'alive'; readonly heardAt: number }
-  | { readonly name: 'doubted'; readonly doubt: Doubt; readonly keptAskedAt: number }
+  | { readonly name: 'doubted'; readonly doubt: Doubt; readonly redialAt: number }
   | { readonly name: 'redialing'; readonly doubt: Doubt; readonly redialedAt: number }
   | { readonly name: 'silent'; readonly doubt: Doubt; readonly redialedAt: number }
   | { readonly name: 'refusing' };
@@ -47,7 +47,7 @@ export class Life {
   /** When `timedOut` is due. */
   deadline(stallMs: number, pausedAt: number): number {
     const { state } = this;
-    if (state.name === 'doubted') return state.keptAskedAt + stallMs * KEPT_CONNECTION_SHARE;
+    if (state.name === 'doubted') return state.redialAt;
     if (state.name !== 'redialing') return Infinity;
     const silentAt = state.doubt.since + stallMs;
     // If the whole machine stood still, the probe may not have left it. Many pauses earn no more.
@@ -56,8 +56,8 @@ export class Life {
   }
 
   /** A later doubt does not start the clock of an earlier one again. */
-  doubted(doubt: Doubt, keptAskedAt: number): void {
-    if (!this.doubt) this.state = { name: 'doubted', doubt, keptAskedAt };
+  doubted(doubt: Doubt, redialAt: number): void {
+    if (!this.doubt) this.state = { name: 'doubted', doubt, redialAt };
   }
 
   timedOut(now: number, stallMs: number): void {
@@ -91,6 +91,6 @@ export class Life {
   lookAgain(now: number): void {
     if (!this.doubt) return;
     const doubt = { ...this.doubt, since: now, raisedAt: now };
-    this.state = { name: 'doubted', doubt, keptAskedAt: now };
+    this.state = { name: 'doubted', doubt, redialAt: now };
   }
 }

@@ -68,10 +68,10 @@ export class Probes {
     if (kind === 'readiness') this.askedAt = now;
   }
 
-  /** A new connection has answered before the kept one, which may be lost. Asks on the new one. */
-  overtake(now: number): void {
+  /** A life probe is back before an older readiness probe, whose connection may be lost. Asks again. */
+  overtake(lifeSentAt: number, now: number): void {
     const waiting = this.underWay.get('readiness');
-    if (!waiting) return;
+    if (!waiting || waiting.probe.sentAt > lifeSentAt) return;
     this.abandon('overtaken');
     this.underWay.set('overtaken', waiting).delete('readiness');
     this.send('readiness', now, true);

@@ -1,7 +1,8 @@
 /** What /readyz says. One failed check may be a blip, so it takes two to make a server unready. */
-import { CACHED_VERDICT_MS, CONFIRM_MS, HUNG_REQUEST_MS } from '../timings.js';
+import { CACHED_VERDICT_MS, CONFIRM_MS, HUNG_REQUEST_MS, RECHECK_GAPS } from '../timings.js';
 import type { ProbeResult } from '../types.js';
 import type { Flow } from './flow.js';
+import { Ration } from './ration.js';
 
 export interface GoodAnswer {
   readonly result: ProbeResult & { readonly kind: 'ready' | 'hidden' };
@@ -26,6 +27,7 @@ type State =
 
 export class Readiness {
   private state: State = { name: 'unknown' };
+  private readonly rechecks = new Ration(RECHECK_GAPS);
 
   get name(): State['name'] {
     return this.state.name;
@@ -52,9 +54,11 @@ export class Readiness {
     return Math.max(state.confirmedAt, state.failure.faultBy + CACHED_VERDICT_MS);
   }
 
-  requestHung(hung: Flow): void {
+  requestHung(hung: Flow, now: number): void {
     const { state } = this;
     if (state.name !== 'ready' || state.good.result.kind === 'hidden') return;
+    if (now < this.rechecks.opensAt) return;
+    this.rechecks.use(now);
     this.state = { name: 'rechecking', good: state.good, hung };
   }
 

@@ -1,6 +1,13 @@
 /** What the passing of time does to a backend's health. The timers fire in this order. */
 import { formatDuration } from '../../values/duration.js';
-import { HEARTBEAT_MS, LAG_SHARE, RECHECK_MS, SLOW_PROBE_SHARE, UNSETTLED } from '../timings.js';
+import {
+  HEARTBEAT_MS,
+  KEPT_CONNECTION_SHARE,
+  LAG_SHARE,
+  RECHECK_MS,
+  SLOW_PROBE_SHARE,
+  UNSETTLED,
+} from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { Evidence } from './evidence.js';
 
@@ -15,15 +22,16 @@ const suspicion: Timer = {
   fire(evidence, turn) {
     const { suspicions, readiness, life, probes } = evidence;
     const { now } = turn;
+    const keptWaitMs = evidence.roundTrip.stretch(evidence.stallMs(turn) * KEPT_CONNECTION_SHARE);
     for (const { cause, reason, since, flow } of suspicions.take(now)) {
-      if (cause === 'request' && flow) readiness.requestHung(flow);
+      if (cause === 'request' && flow) readiness.requestHung(flow, now);
       if (cause === 'opening') evidence.testAdmission(now);
       if (life.doubt) continue;
       // A suspicion that was put off must not shorten the time that the server has to answer.
       const silentSince = Math.max(since, now - slowProbeMs(evidence, turn));
       life.doubted(
         { cause: flow ? 'silence' : 'failure', reason, since: silentSince, raisedAt: now },
-        probes.sentAt('readiness') ?? now,
+        (probes.sentAt('readiness') ?? now) + keptWaitMs,
       );
       probes.askBy(now);
     }
@@ -63,7 +71,7 @@ const slowProbe: Timer = {
   fire({ life, probes }, { now }) {
     const since = probes.sentAt('readiness') ?? now;
     const reason = 'a probe has had no answer';
-    life.doubted({ cause: 'silence', reason, since, raisedAt: now }, since);
+    life.doubted({ cause: 'silence', reason, since, raisedAt: now }, now);
   },
 };
 
@@ -139,6 +147,7 @@ export function nextTimerAt(evidence: Evidence, turn: Turn, probeLimitMs: number
   return nextAt;
 }
 
+/** A server that is slow as it was last time gets no life probe, whose handshake would slow it more. */
 function slowProbeMs(evidence: Evidence, turn: Turn): number {
-  return evidence.stallMs(turn) * SLOW_PROBE_SHARE;
+  return evidence.roundTrip.stretch(evidence.stallMs(turn) * SLOW_PROBE_SHARE);
 }
