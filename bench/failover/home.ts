@@ -1,4 +1,5 @@
 /** Restarts three real API servers under a small fleet, and checks that every node returns home. */
+import { parseArgs } from 'node:util';
 import { sleep } from '../../src/values/sleep.js';
 import { LeaseClient, startLab, type Lab, type LabProcess } from '../../test/lab/index.js';
 import type { RunningApilb } from '../../test/support/apilb-process.js';
@@ -6,10 +7,12 @@ import { eventually } from '../../test/support/eventually.js';
 import { readMetrics, sum } from './server-metrics.js';
 import { all, startEach } from './together.js';
 
-const NODES = 30;
+const { quick } = parseArgs({ options: { quick: { type: 'boolean' } } }).values;
+
+const NODES = quick ? 6 : 30;
 const RENEWAL_INTERVAL_MS = 2000;
 // Longer than the restarts and the recovery, so that the returns can be counted by themselves.
-const RETURN_AFTER_MS = 30_000;
+const RETURN_AFTER_MS = quick ? 12_000 : 30_000;
 const RETURN_LIMIT_MS = 5 * RETURN_AFTER_MS + 20_000;
 const KILL_AFTER_MS = 1000; // from the closing of its port; open watches would hold it a minute
 const BETWEEN_RESTARTS_MS = 3000;
