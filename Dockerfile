@@ -1,25 +1,17 @@
 # Any Debian-based image with Node 20.19 or later, its headers, and npm.
-ARG BASE_IMAGE=node:20-bookworm-slim
+ARG BASE_IMAGE=node:24-bookworm-slim
 
 FROM ${BASE_IMAGE} AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json LICENSE ./
-COPY native native
-COPY proto proto
-COPY src src
-RUN npm run build && npm run build:native \
-    && npm ci --omit=dev --ignore-scripts --no-audit --no-fund \
-    && mkdir -p /app/build \
-    && mv dist proto node_modules package.json LICENSE /app \
-    && mv build/relay.node /app/build \
-    && chmod -R go=rX /app && chmod 755 /app/dist/cli/main.js
+COPY . .
+RUN npm run build && npx tsx packaging/image.ts /app && chmod -R go=rX /app
 
 FROM ${BASE_IMAGE}
 COPY --from=build /app /usr/lib/apilb
-RUN ln -s /usr/lib/apilb/dist/cli/main.js /usr/local/bin/apilb
+COPY --from=build /app/apilb /usr/local/bin/apilb
 # A number, so that a kubelet can verify runAsNonRoot.
 USER 65532:65532
 # /healthz, not /readyz: restarting apilb does nothing for a control plane that is down.
