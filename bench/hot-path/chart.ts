@@ -5,12 +5,12 @@ import { LABELS, SUBJECTS, type SubjectName } from './subjects.js';
 import { figure, OPERATIONS } from './tables.js';
 
 const PANEL_WIDTH = 430;
-const PANEL_HEIGHT = 160;
+const PANEL_HEIGHT = 182;
 const LABEL_WIDTH = 160;
 const BAR_WIDTH = 210;
 const ROW_HEIGHT = 22;
 const TOP = 56;
-const COLOURS: BySubject<string> = { net: '#7fb2e5', native: '#1b62b0' };
+const COLOURS: BySubject<string> = { npm: '#b5d2ef', net: '#7fb2e5', native: '#1b62b0' };
 
 function panel(title: string, costs: BySubject<Cost>): string[] {
   const bars = SUBJECTS.flatMap((name): [SubjectName, Cost][] =>

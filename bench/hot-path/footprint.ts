@@ -5,7 +5,7 @@ import { connect } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { eventually } from '../../test/support/eventually.js';
 import { freePort } from '../../test/support/ports.js';
-import { spreadOf, type Results } from './results.js';
+import { spreadOf, type Memory, type Results } from './results.js';
 import type { Rig } from './rig.js';
 import { apilbCommand, checkApilb, startSubject, type SubjectName } from './subjects.js';
 
@@ -13,10 +13,11 @@ const BACKEND_COUNT = 3;
 const DIAL_GAP_MS = 2;
 const START_LIMIT_MS = 10_000;
 
-function residentBytes(pid: number): number {
-  return (
-    1024 * Number(/^Rss:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1])
-  );
+function memoryOf(pid: number): Memory {
+  const text = readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8');
+  const bytes = (field: string): number =>
+    1024 * Number(RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(text)?.[1]);
+  return { residentBytes: bytes('Rss'), privateBytes: bytes('Anonymous') };
 }
 
 function cpuMs(pid: number): number {
@@ -55,31 +56,31 @@ export async function measureMemory(
   const idleMs = await atLeast(ms, meanwhile[1]);
   const idled = started.map(({ subject, cpuBefore }) => ({
     subject,
-    idleBytes: residentBytes(subject.pid),
+    idle: memoryOf(subject.pid),
     idleCpuShare: (cpuMs(subject.pid) - cpuBefore) / idleMs,
   }));
 
   const burst = [];
   for (const idle of idled) {
-    const read = (): Promise<number> => delay(200).then(() => residentBytes(idle.subject.pid));
-    const fewOpenBytes = await rig.holding(idle.subject, few, read);
-    const manyOpenBytes = await rig.holding(idle.subject, many, read);
+    const read = (): Promise<Memory> => delay(200).then(() => memoryOf(idle.subject.pid));
+    const fewOpen = await rig.holding(idle.subject, few, read);
+    const manyOpen = await rig.holding(idle.subject, many, read);
     await rig.load(idle.subject, {
       workloads: ['hello', 'download'],
       ms: 500,
       parallel: 32,
       open: 0,
     });
-    burst.push({ ...idle, fewOpenBytes, manyOpenBytes });
+    burst.push({ ...idle, fewOpen, manyOpen });
   }
   const afterBurstMs = await atLeast(ms, meanwhile[2]);
   const entries = burst.map(({ subject, ...figures }) => [
     subject.name,
-    { ...figures, afterBurstBytes: residentBytes(subject.pid) },
+    { ...figures, afterBurst: memoryOf(subject.pid) },
   ]);
   for (const subject of subjects) await subject.check();
   return {
-    bareNodeBytes: residentBytes(bareNode.pid ?? 0),
+    bareNode: memoryOf(bareNode.pid ?? 0),
     idleSeconds: Math.round(idleMs / 1000),
     afterBurstSeconds: Math.round(afterBurstMs / 1000),
     subjects: Object.fromEntries(entries),
@@ -110,7 +111,7 @@ export async function measureStart(
 ): Promise<Results['startMs']> {
   const [port, admin, state] = [await freePort(), await freePort(), rig.newDirectory()];
   const flags = [...(await rig.curatorFlags(BACKEND_COUNT)), '--state-dir', state];
-  const first = rig.spawn([...apilbCommand('net', port, admin), ...flags]);
+  const first = rig.spawn([...apilbCommand(rig, 'net', port, admin), ...flags]);
   await eventually(() => checkApilb(admin, BACKEND_COUNT));
   first.kill('SIGTERM');
   await once(first, 'exit');
@@ -126,7 +127,7 @@ export async function measureStart(
     await rig.stop(bare);
     for (const [relay, samples] of times) {
       start = performance.now();
-      const child = rig.spawn([...apilbCommand(relay, port, admin), ...flags]);
+      const child = rig.spawn([...apilbCommand(rig, relay, port, admin), ...flags]);
       await firstByte(port);
       samples.push(performance.now() - start);
       await rig.stop(child);

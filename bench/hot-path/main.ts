@@ -21,11 +21,11 @@ import {
   type Subject,
   type SubjectName,
 } from './subjects.js';
-import { OPERATIONS, rewrite, tablesOf } from './tables.js';
+import { OPERATIONS, ratioTable, rewrite, tablesOf } from './tables.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PARTS = [...Object.keys(OPERATIONS), 'latency', 'scale', 'memory', 'start'];
-const FULL = { rounds: 5, ms: 700, waitMs: 40_000, starts: 21 };
+const FULL = { rounds: 5, ms: 700, waitMs: 60_000, starts: 21 };
 const QUICK = { rounds: 3, ms: 300, waitMs: 3000, starts: 3 };
 const MOST_OPEN = 10_000;
 const SPARE_DESCRIPTORS = 1000;
@@ -156,7 +156,8 @@ async function main(): Promise<void> {
   }
   const results = await measure(rig, plan).finally(() => rig.close());
   const tables = tablesOf(results);
-  for (const [name, body] of Object.entries(tables)) if (body) console.log(`\n## ${name}\n${body}`);
+  for (const [name, body] of Object.entries({ ...tables, ratio: ratioTable(results) }))
+    if (body) console.log(`\n## ${name}\n${body}`);
   save(values.docs ? 'docs/figures' : 'build', results);
   if (!values.docs) return;
   const page = `${ROOT}docs/performance.md`;

@@ -38,12 +38,18 @@ export interface Latency {
 /** CPU microseconds for each operation, with few connections open and with many. */
 export type Scale = Record<'hello' | 'round-trip', { few: Spread; many: Spread }>;
 
+export interface Memory {
+  readonly residentBytes: number;
+  /** The anonymous part, which no other process shares and no file can give back. */
+  readonly privateBytes: number;
+}
+
 export interface Footprint {
-  readonly idleBytes: number;
+  readonly idle: Memory;
   readonly idleCpuShare: number;
-  readonly fewOpenBytes: number;
-  readonly manyOpenBytes: number;
-  readonly afterBurstBytes: number;
+  readonly fewOpen: Memory;
+  readonly manyOpen: Memory;
+  readonly afterBurst: Memory;
 }
 
 export interface Results {
@@ -55,7 +61,7 @@ export interface Results {
   latency?: BySubject<Latency>;
   scale?: BySubject<Scale>;
   memory?: {
-    readonly bareNodeBytes: number;
+    readonly bareNode: Memory;
     readonly idleSeconds: number;
     readonly afterBurstSeconds: number;
     readonly subjects: BySubject<Footprint>;

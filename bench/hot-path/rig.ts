@@ -3,10 +3,11 @@ import { execFileSync, spawn, type ChildProcessByStdio } from 'node:child_proces
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
+import { run } from '../../packaging/tools.js';
 import {
   createApiServerCertificates,
   createClusterPki,
@@ -60,12 +61,18 @@ export const CORES = {
 
 export class Rig {
   readonly directory = mkdtempSync(join(tmpdir(), 'apilb-bench-'));
+  /** The command that the packages install, around this Node. */
+  readonly packaged = join(this.directory, 'image/apilb');
   backendPort = 0;
   private backend!: Child;
   private readonly children = new Set<Child>();
   private readonly servers: { close(): Promise<void> }[] = [];
 
   async start(): Promise<void> {
+    const image = dirname(this.packaged);
+    run([process.execPath, '--import=tsx', 'packaging/image.ts', image]);
+    const launcher = readFileSync(this.packaged, 'utf8');
+    writeFileSync(this.packaged, launcher.replaceAll('/usr/lib/apilb', image));
     for (const name of ['load', 'backend']) {
       const source = fileURLToPath(new URL(`${name}.c`, import.meta.url));
       const flags = ['-O2', '-D_GNU_SOURCE', '-Wall', '-Wextra'];

@@ -4,7 +4,6 @@ import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { NATIVE_MODULE } from '../../src/proxy/load-relay.js';
 import { APILB } from '../../test/support/apilb-process.js';
 import { eventually } from '../../test/support/eventually.js';
 import { freePort } from '../../test/support/ports.js';
@@ -16,6 +15,7 @@ export const LABELS = {
   haproxy: 'HAProxy',
   'haproxy-big': 'HAProxy, 1 MiB pipes',
   nginx: 'nginx',
+  npm: 'apilb net, from npm',
   net: 'apilb net',
   native: 'apilb native',
 };
@@ -30,8 +30,8 @@ export interface Subject extends Target {
   check(): Promise<void>;
 }
 
-export function isApilb(name: SubjectName): name is 'net' | 'native' {
-  return name === 'net' || name === 'native';
+export function isApilb(name: SubjectName): name is 'npm' | 'net' | 'native' {
+  return name === 'npm' || name === 'net' || name === 'native';
 }
 
 function programOf(name: SubjectName): string | undefined {
@@ -40,8 +40,7 @@ function programOf(name: SubjectName): string | undefined {
 
 /** Why it cannot be measured here, if it cannot. */
 export function whyMissing(name: SubjectName): string | undefined {
-  if (name === 'direct' || name === 'net') return undefined;
-  if (name === 'native') return existsSync(NATIVE_MODULE) ? undefined : 'run npm run build:native';
+  if (name === 'direct' || isApilb(name)) return undefined;
   return programOf(name) ? undefined : 'it is not installed';
 }
 
@@ -87,9 +86,10 @@ stream {
 `;
 }
 
-export function apilbCommand(relay: string, port: number, admin: number): string[] {
+export function apilbCommand(rig: Rig, name: SubjectName, port: number, admin: number): string[] {
   const addresses = ['--listen', `127.0.0.1:${port}`, '--admin', `127.0.0.1:${admin}`];
-  return [process.execPath, APILB, 'run', '--relay', relay, ...addresses];
+  if (name === 'npm') return [process.execPath, APILB, 'run', '--relay', 'net', ...addresses];
+  return [rig.packaged, 'run', '--relay', name, ...addresses];
 }
 
 export async function checkApilb(admin: number, backendCount: number): Promise<void> {
@@ -120,7 +120,7 @@ export async function startSubject(
   if (isApilb(name)) {
     const admin = await freePort();
     const flags = [...(await rig.curatorFlags(backendCount)), '--state-dir', directory];
-    child = rig.spawn([...apilbCommand(name, port, admin), ...flags], CORES.proxy);
+    child = rig.spawn([...apilbCommand(rig, name, port, admin), ...flags], CORES.proxy);
     check = () => checkApilb(admin, backendCount);
   } else {
     const backends = rig.backendHosts(backendCount).map((host) => `${host}:${rig.backendPort}`);

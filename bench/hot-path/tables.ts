@@ -1,5 +1,5 @@
 /** The results as Markdown, for the terminal and for docs/performance.md. */
-import type { BySubject, Cost, Results, Spread } from './results.js';
+import type { BySubject, Cost, Memory, Results, Spread } from './results.js';
 import type { Workload } from './rig.js';
 import { isApilb, LABELS, SUBJECTS, type SubjectName } from './subjects.js';
 
@@ -9,12 +9,6 @@ export const OPERATIONS: Record<Workload, string> = {
   'round-trip': 'a round trip',
   download: 'a megabyte down',
   upload: 'a megabyte up',
-};
-
-/** The most CPU that each relay aims to take, as a ratio to the better of HAProxy and nginx. */
-const AIMS = {
-  native: { connection: 1, hello: 1, 'round-trip': 1.1, download: 0.5, upload: 0.5 },
-  net: { connection: 4, hello: 4, 'round-trip': 2, download: 1.5, upload: 1.5 },
 };
 
 export function figure(value: number): string {
@@ -52,18 +46,12 @@ function costTable(
   return table(['', ...workloads.map((workload) => OPERATIONS[workload])], rows);
 }
 
-function ratioTable(results: Results): string {
-  if (!Object.values(results.costs).some(({ haproxy, nginx }) => haproxy ?? nginx)) return '';
-  return costTable(results, ['net', 'native'], ({ cpuUs }, name, workload) => {
-    const { haproxy, nginx, 'haproxy-big': big } = results.costs[workload] ?? {};
-    const best = Math.min(haproxy?.cpuUs.median ?? Infinity, nginx?.cpuUs.median ?? Infinity);
-    const ratio = cpuUs.median / best;
-    const aim = AIMS[name as keyof typeof AIMS][workload];
-    const judged = (value: number): string =>
-      value > aim ? `**${value.toFixed(2)}**` : value.toFixed(2);
+/** CPU as a ratio to HAProxy's, and for bulk to its second set-up. For the terminal alone. */
+export function ratioTable(results: Results): string {
+  return costTable(results, SUBJECTS.filter(isApilb), ({ cpuUs }, _name, workload) => {
     const isBulk = workload === 'download' || workload === 'upload';
-    const toBig = isBulk && big ? ` / ${judged(cpuUs.median / big.cpuUs.median)}` : '';
-    return `${judged(ratio)}${toBig} (aim ${aim})`;
+    const peer = results.costs[workload]?.[isBulk ? 'haproxy-big' : 'haproxy'];
+    return peer ? (cpuUs.median / peer.cpuUs.median).toFixed(2) : '';
   });
 }
 
@@ -104,9 +92,8 @@ function scaleTable({ scale, few, many }: Results): string {
 
 function memoryTable({ memory, few, many }: Results): string {
   if (!memory) return '';
-  const resident = (name: SubjectName, bytes: number): string =>
-    megabytes(bytes) +
-    (isApilb(name) ? ` (node ${signed(megabytes(bytes - memory.bareNodeBytes))})` : '');
+  const both = ({ residentBytes, privateBytes }: Memory): string =>
+    `${megabytes(residentBytes)} (${megabytes(privateBytes)})`;
   return table(
     [
       '',
@@ -117,13 +104,13 @@ function memoryTable({ memory, few, many }: Results): string {
       `idle CPU over ${memory.idleSeconds} s, % of a core`,
     ],
     [
-      ['bare `node`', megabytes(memory.bareNodeBytes), '', '', '', ''],
+      ['bare `node`', both(memory.bareNode), '', '', '', ''],
       ...entries(memory.subjects).map(([name, footprint]) => [
         LABELS[name],
-        resident(name, footprint.idleBytes),
-        megabytes(footprint.manyOpenBytes),
-        figure((footprint.manyOpenBytes - footprint.fewOpenBytes) / (many - few)),
-        resident(name, footprint.afterBurstBytes),
+        both(footprint.idle),
+        both(footprint.manyOpen),
+        figure((footprint.manyOpen.privateBytes - footprint.fewOpen.privateBytes) / (many - few)),
+        both(footprint.afterBurst),
         (footprint.idleCpuShare * 100).toFixed(3),
       ]),
     ],
@@ -145,47 +132,6 @@ function startTable({ startMs }: Results): string {
   );
 }
 
-/** Every figure at which some peer beats one of apilb's relays. Lower is better in each. */
-function aheadTable({ costs, latency, memory, few, many }: Results): string {
-  const row = <T>(
-    title: string,
-    values: BySubject<T> | undefined,
-    of: (value: T) => number,
-  ): string[][] => {
-    const all = new Map(entries(values).map(([name, value]) => [name, of(value)]));
-    const [best] = [...all]
-      .filter(([name]) => name !== 'direct' && !isApilb(name))
-      .sort((a, b) => a[1] - b[1]);
-    if (!best) return [];
-    const cells = (['net', 'native'] as const).map((name) => {
-      const value = all.get(name);
-      return value === undefined ? '' : value > best[1] ? `**${figure(value)}**` : figure(value);
-    });
-    const isBehind = cells.some((cell) => cell.startsWith('*'));
-    return isBehind ? [[title, `${LABELS[best[0]]}: ${figure(best[1])}`, ...cells]] : [];
-  };
-  const footprints = memory?.subjects;
-  return table(
-    ['', 'the best peer', LABELS.net, LABELS.native],
-    [
-      ...Object.entries(costs).flatMap(([workload, values]) =>
-        row(`CPU for ${OPERATIONS[workload as Workload]}, µs`, values, ({ cpuUs }) => cpuUs.median),
-      ),
-      ...row('latency at p50, µs', latency, ({ p50Us }) => p50Us.median),
-      ...row('latency at p99, µs', latency, ({ p99Us }) => p99Us.median),
-      ...row('idle memory, MB', footprints, ({ idleBytes }) => idleBytes / 1e6),
-      ...row(`memory with ${figure(many)} open, MB`, footprints, (f) => f.manyOpenBytes / 1e6),
-      ...row(
-        'bytes for each open connection',
-        footprints,
-        (f) => (f.manyOpenBytes - f.fewOpenBytes) / (many - few),
-      ),
-      ...row('memory after the burst, MB', footprints, (f) => f.afterBurstBytes / 1e6),
-      ...row('idle CPU, % of a core', footprints, ({ idleCpuShare }) => idleCpuShare * 100),
-    ],
-  );
-}
-
 /** By the name of each one's marker in the docs. A table with nothing measured is empty. */
 export function tablesOf(results: Results): Record<string, string> {
   const proxies = SUBJECTS.filter((name) => name !== 'direct');
@@ -193,7 +139,6 @@ export function tablesOf(results: Results): Record<string, string> {
   return {
     machine: machine.map(([key, value]) => `- ${key}: ${value}`).join('\n'),
     cpu: costTable(results, proxies, ({ cpuUs }) => ranged(cpuUs)),
-    ratio: ratioTable(results),
     rate: costTable(results, SUBJECTS, ({ perSecond, busy }, name) =>
       name === 'direct' ? ranged(perSecond) : `${ranged(perSecond)} at ${percent(busy.median)}`,
     ),
@@ -201,7 +146,6 @@ export function tablesOf(results: Results): Record<string, string> {
     scale: scaleTable(results),
     memory: memoryTable(results),
     start: startTable(results),
-    ahead: aheadTable(results),
   };
 }
 
