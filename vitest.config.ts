@@ -1,4 +1,22 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+
+/** These wait out real time-outs, or start the built program many times over. */
+const SLOW = [
+  'test/hostile/*.test.ts',
+  'test/cli/adopt/adopt.test.ts',
+  'test/cli/demo.test.ts',
+  'test/deploy/{ansible,monitoring}.test.ts',
+  'test/host/restarts.test.ts',
+  'test/scenarios/hidden-faults.test.ts',
+];
+
+const SIDE_BY_SIDE = {
+  // Most tests wait on sockets and timers, so two cores have room for three files.
+  maxWorkers: Math.max(3, availableParallelism() - 1),
+  testTimeout: 60_000,
+  hookTimeout: 60_000,
+};
 
 export default defineConfig({
   test: {
@@ -7,13 +25,13 @@ export default defineConfig({
         test: {
           name: 'quick',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/e2e/**'],
-          testTimeout: 60_000,
-          hookTimeout: 60_000,
+          exclude: ['test/e2e/**', ...SLOW],
+          ...SIDE_BY_SIDE,
         },
       },
+      { test: { name: 'slow', include: SLOW, ...SIDE_BY_SIDE } },
       {
-        // Each file starts a control plane of its own, so they run one at a time, and last.
+        // Each file starts a control plane or installs packages, so they run one at a time, and last.
         test: {
           name: 'e2e',
           include: ['test/e2e/**/*.test.ts'],
