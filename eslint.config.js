@@ -16,18 +16,19 @@ const MAY_IMPORT = {
 };
 const EVERYTHING = [...Object.keys(MAY_IMPORT), 'balancer', 'cli', 'index'];
 
-function importRules(folder, allowed) {
+/** `depth` is 1 for the folder's own files, and 2 for those in its subfolders. */
+function importRules(folder, allowed, depth) {
   const others = EVERYTHING.filter((name) => name !== folder).join('|');
   const exceptions = allowed.map((name) => `(?!${name}[/.])`).join('');
   const patterns = [
     {
-      regex: `^(\\.\\./)+${exceptions}(${others})[/.]`,
+      regex: `^(\\.\\./){${depth},}${exceptions}(${others})[/.]`,
       message: `${folder}/ may import only: ${allowed.join(', ') || 'itself'}.`,
     },
   ];
   if (folder === 'pool') patterns.push({ regex: '^[^.]', message: 'The pool does no I/O.' });
   return {
-    files: [`src/${folder}/**`],
+    files: [depth === 1 ? `src/${folder}/*` : `src/${folder}/*/**`],
     rules: { 'no-restricted-imports': ['error', { patterns }] },
   };
 }
@@ -56,7 +57,9 @@ export default defineConfig(
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     },
   },
-  Object.entries(MAY_IMPORT).map(([folder, allowed]) => importRules(folder, allowed)),
+  Object.entries(MAY_IMPORT).flatMap(([folder, allowed]) =>
+    [1, 2].map((depth) => importRules(folder, allowed, depth)),
+  ),
   {
     files: ['src/pool/**'],
     rules: {

@@ -1,6 +1,7 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
-import type { TLSSocket } from 'node:tls';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { parseAddress, type Address } from '../values/address.js';
 import { tlsOptions } from '../values/api-tls.js';
 import type { ApiCredentials } from '../values/credentials.js';
@@ -24,7 +25,7 @@ export interface Keeping {
 export class ProbeChannel {
   private readonly server: Address;
   private readonly agent: Agent;
-  private idle: TLSSocket | undefined;
+  private idle: Socket | undefined;
   private idleTimer: NodeJS.Timeout | undefined;
   private current: ClientRequest | undefined;
   /** When the verified certificate of the kept connection expires, on the wall clock. */
@@ -93,7 +94,7 @@ export class ProbeChannel {
       // After an answer that switches protocols, Node closes the request and says nothing.
       this.current.on('close', () => reject(new Error('it closed the connection')));
     });
-    const socket = response.socket as TLSSocket;
+    const { socket } = response;
     if (socket !== kept) this.adopt(socket);
     const chunks: Buffer[] = [];
     let length = 0;
@@ -110,10 +111,10 @@ export class ProbeChannel {
     return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString() };
   }
 
-  private adopt(socket: TLSSocket): void {
+  private adopt(socket: Socket): void {
     socket.once('close', () => this.lost(socket));
     this.expiresAt = Infinity;
-    if (this.identity.ca === undefined) return;
+    if (this.identity.ca === undefined || !(socket instanceof TLSSocket)) return;
     for (let one = socket.getPeerX509Certificate(); one; one = one.issuerCertificate) {
       this.expiresAt = Math.min(this.expiresAt, Date.parse(one.validTo));
     }
@@ -121,7 +122,7 @@ export class ProbeChannel {
     if (this.expiresAt < Date.now()) this.expiresAt = Infinity;
   }
 
-  private lost(socket: TLSSocket): void {
+  private lost(socket: Socket): void {
     if (this.idle !== socket) return;
     this.idle = undefined;
     if (!this.closed) this.keeping.onLost?.();
