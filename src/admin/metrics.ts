@@ -1,14 +1,10 @@
 /** Every series is filled at the scrape, so a backend's series go when it does. */
 import { readdirSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
-import { Counter, Gauge, Registry, type Metric } from 'prom-client';
 import type { Backend } from '../pool/backend.js';
 import type { EvictionReason } from '../pool/types.js';
-import { BUCKET_SECONDS, type Histogram } from '../values/histogram.js';
+import { Page, type Sample } from './metrics-page.js';
 import type { Subject } from './subject.js';
-
-type Labels = Readonly<Record<string, string>>;
-type Sample = readonly [Labels, number];
 
 // These start at zero, or Prometheus would not see the first one as an increase.
 const EVICTION_REASONS: readonly EvictionReason[] = [
@@ -23,7 +19,7 @@ const EVICTION_REASONS: readonly EvictionReason[] = [
 ];
 const DIAL_FAILURES = ['refused', 'timeout', 'unreachable', 'reset', 'closed', 'local'];
 
-export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+export { CONTENT_TYPE } from './metrics-page.js';
 
 export async function renderMetrics(subject: Subject): Promise<string> {
   const page = new Page();
@@ -34,36 +30,7 @@ export async function renderMetrics(subject: Subject): Promise<string> {
   addBackends(page, subject);
   addBalancer(page, subject);
   addProcess(page, subject);
-  return page.registry.metrics();
-}
-
-class Page {
-  readonly registry = new Registry();
-
-  /** A name that ends in `_total` is a counter. */
-  add(name: string, help: string, samples: number | readonly Sample[]): void {
-    const all: readonly Sample[] = typeof samples === 'number' ? [[{}, samples]] : samples;
-    if (!all[0]) return;
-    const options = { name, help, labelNames: Object.keys(all[0][0]), registers: [this.registry] };
-    const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
-    for (const [labels, value] of all) metric.inc(labels, value);
-  }
-
-  /** prom-client's own histogram cannot be given counts, so this stands in for one. */
-  addHistogram(name: string, help: string, { counts, sumSeconds }: Histogram): void {
-    let total = 0;
-    const buckets = [...BUCKET_SECONDS, '+Inf'].map((le, index) => {
-      total += counts[index] ?? 0;
-      return { metricName: `${name}_bucket`, labels: { le }, value: total };
-    });
-    const values = [
-      ...buckets,
-      { metricName: `${name}_sum`, labels: {}, value: sumSeconds },
-      { metricName: `${name}_count`, labels: {}, value: total },
-    ];
-    const metric = { name, get: () => ({ name, help, type: 'histogram', values }) };
-    this.registry.registerMetric(metric as unknown as Metric);
-  }
+  return page.text();
 }
 
 function addBackends(page: Page, { pool }: Subject): void {
@@ -188,7 +155,7 @@ function addBalancer(page: Page, subject: Subject): void {
   page.addHistogram('apilb_probe_duration_seconds', 'Time until a probe had its result.', totals.probeDuration);
 }
 
-// prom-client's default set is 80 series, and samples the event loop a hundred times a second.
+// The usual set for Node is 80 series, and samples the event loop a hundred times a second.
 // prettier-ignore
 function addProcess(page: Page, { fileLimit }: Subject): void {
   const { user, system } = process.cpuUsage();
