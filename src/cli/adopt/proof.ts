@@ -69,7 +69,9 @@ export async function findName(
   let lacking = '';
   for (const name of names) {
     const tries = servers.map((server) => prove(server, name, credentials));
-    const errors = await Promise.all(tries.map((one) => one.catch((error: Error) => error)));
+    const errors = await Promise.all(
+      tries.map((one) => one.catch((error: unknown) => error as Error)),
+    );
     servers = servers.filter((_, index) => !(errors[index] instanceof UnavailableError));
     for (const error of errors) {
       if (error instanceof UnavailableError) passedOver.push(error.message);

@@ -68,6 +68,7 @@ export async function configure(path: string, first: Address, changes: Changes):
   const document = parseDocument(before ? decodeText(before) : '');
   if (!isMap(document.contents)) document.contents = null;
   if (kubeconfig === undefined) document.set('kubeconfig', CREDENTIALS_COPY);
+  if (!before) document.set('balance', 'home');
   document.set('discover', 'endpoints');
   if (fallback.length === 0) document.set('fallback', formatAddress(first));
   const owner = before ? statSync(path) : { mode: 0o644, uid: -1, gid: -1 };
