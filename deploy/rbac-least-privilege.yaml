@@ -1,0 +1,55 @@
+# For a credential of apilb's own, in place of the kubelet's:
+#   kubeadm kubeconfig user --client-name=apilb
+# It can find the API servers and read the policy. To revoke it, delete these objects.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: apilb-reader
+  namespace: default
+rules:
+  - apiGroups: ['']
+    resources: [endpoints]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: apilb-reader
+  namespace: kube-system
+rules:
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [apilb-policy]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: apilb-reader
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: apilb-reader
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: apilb
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: apilb-reader
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: apilb-reader
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: apilb
