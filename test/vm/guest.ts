@@ -9,8 +9,12 @@ import { program, run } from '../lab/processes.js';
 import { eventually } from '../support/eventually.js';
 import { debianRoot } from './debian-root.js';
 
-const PACKAGES =
-  'systemd systemd-sysv udev dbus kmod iproute2 iptables curl containerd linux-image-cloud-amd64';
+const PACKAGES = [
+  'systemd systemd-sysv udev dbus kmod iproute2 iptables curl containerd linux-image-cloud-amd64',
+  'conntrack containernetworking-plugins openssh-server python3 python3-apt',
+].flatMap((line) => line.split(' '));
+/** Where the lab's clients find the guest's sshd. */
+export const SSH_PORT = 2222;
 const PREPARE_ROOT = fileURLToPath(new URL('files/prepare-root.sh', import.meta.url));
 const ANSWER_LIMIT_MS = 600_000; // enough for a boot under emulation
 const KVM_LIMIT_MS = 10_000; // nested KVM can open and yet run nothing
@@ -20,10 +24,14 @@ export interface GuestImage {
   disks: string[];
 }
 
+export function guestRoot(): Promise<string> {
+  return debianRoot(PACKAGES);
+}
+
 /** Builds the guest's disks in `directory`. The files in `payload` appear in its /mnt. */
 export async function buildGuest(directory: string, payload: string): Promise<GuestImage> {
   const root = join(directory, 'root');
-  await run(['cp', '--archive', await debianRoot(PACKAGES.split(' ')), root]);
+  await run(['cp', '--archive', await guestRoot(), root]);
   await run(['sh', PREPARE_ROOT, root]);
   const disks = [];
   for (const files of [root, payload]) {
@@ -36,7 +44,7 @@ export async function buildGuest(directory: string, payload: string): Promise<Gu
 
 /**
  * A QEMU guest. QEMU runs in the lab's network namespace, which has no route out, so the guest
- * reaches the lab's API servers and nothing else. It ends with the lab.
+ * reaches the lab's API servers and nothing else. It ends with the lab, and leaves its disks as they were.
  */
 export class Guest {
   /** The agent's lines that nobody has taken yet. */
@@ -67,10 +75,15 @@ export class Guest {
     const connected = once(server, 'connection');
     const qemu = lab.launch([
       program('qemu-system-x86_64'),
-      ...`-nodefaults -display none -serial stdio -m 2048 -smp 2 -cpu max`.split(' '),
-      ...['-accel', accelerator, '-nic', 'user,model=virtio-net-pci,ipv6=off'],
+      ...`-nodefaults -display none -serial stdio -m 2048 -smp 1 -cpu max -snapshot`.split(' '),
+      ...[
+        '-accel',
+        accelerator,
+        '-nic',
+        `user,model=virtio-net-pci,ipv6=off,hostfwd=tcp:127.0.0.1:${SSH_PORT}-:22`,
+      ],
       ...['-kernel', join(root, 'vmlinuz'), '-initrd', join(root, 'initrd.img')],
-      ...['-append', 'root=/dev/vda rw console=ttyS0'],
+      ...['-append', 'root=/dev/vda rw console=ttyS0 mitigations=off'],
       ...disks.flatMap((disk) => ['-drive', `file=${disk},format=raw,if=virtio,cache=unsafe`]),
       ...['-chardev', `socket,id=agent,path=${path}`, '-device', 'virtio-serial'],
       ...['-device', 'virtserialport,chardev=agent,name=agent'],

@@ -1,30 +1,53 @@
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { parse } from 'yaml';
 import { Images, REPOSITORY } from '../container/images.js';
 import { program, run } from '../lab/processes.js';
+import { guestRoot } from './guest.js';
 
-/** Builds what the guest installs: the package, a later version of it, the image and a kubelet. */
-export async function buildPayload(directory: string): Promise<string> {
+const POD_ROOT = fileURLToPath(new URL('files/pod-root.sh', import.meta.url));
+
+/** Builds what the guest installs. What only one part needs is built only for that part. */
+export async function buildPayload(directory: string, parts: string[]): Promise<string> {
   const payload = join(directory, 'payload');
   mkdirSync(payload);
-  copyFileSync(program('kubelet'), join(payload, 'kubelet'));
+  for (const name of ['kubelet', 'kubeadm']) copyFileSync(program(name), join(payload, name));
 
   const built = await run(['sh', join(REPOSITORY, 'packaging/build-deb.sh')]);
   const deb = built.trim().split('\n').at(-1) ?? '';
   copyFileSync(deb, join(payload, 'apilb.deb'));
+  await buildPodImage(directory, payload);
+  if (parts.includes('upgrade')) await buildNextPackage(directory, payload, deb);
+  if (parts.includes('pod')) await buildStaticPod(directory, payload);
+  return payload;
+}
+
+/** One image serves as kube-proxy, as every pod's sandbox and as the greedy pods. */
+async function buildPodImage(directory: string, payload: string): Promise<void> {
+  const images = new Images(directory);
+  const container = await images.buildah('from', 'scratch');
+  const root = await images.buildah('mount', container);
+  await run(['sh', POD_ROOT, await guestRoot(), root, program('kube-proxy')]);
+  const settings = ['--entrypoint=["sleep", "infinity"]', '--env=PATH=/usr/bin:/usr/sbin'];
+  await images.buildah('config', ...settings, container);
+  await images.buildah('commit', container, `docker-archive:${payload}/pod.image:pause:test`);
+}
+
+async function buildNextPackage(directory: string, payload: string, deb: string): Promise<void> {
   const tree = join(directory, 'next');
   await run(['dpkg-deb', '--raw-extract', deb, tree]);
   rewrite(join(tree, 'DEBIAN/control'), /^Version: .*/m, '$&+next');
   rewrite(join(tree, 'usr/lib/apilb/package.json'), /"version": "[^"]*/, '$&+next');
   await run(['dpkg-deb', '-Znone', '--build', tree, join(payload, 'apilb-next.deb')]);
+}
 
+async function buildStaticPod(directory: string, payload: string): Promise<void> {
   const manifest = readFileSync(join(REPOSITORY, 'deploy/static-pod.yaml'), 'utf8');
   writeFileSync(join(payload, 'static-pod.yaml'), manifest);
   const images = new Images(directory);
   await images.build();
   await images.export(payload, parse(manifest).spec.containers[0].image);
-  return payload;
 }
 
 function rewrite(path: string, pattern: RegExp, replacement: string): void {

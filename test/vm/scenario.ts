@@ -1,22 +1,14 @@
 /** A node's life, from installing apilb to removing it. */
 import assert from 'node:assert/strict';
-import { setTimeout as delay } from 'node:timers/promises';
 import type { Status } from '../../src/index.js';
 import type { Lab, LabApiServer } from '../lab/index.js';
-import { eventually } from '../support/eventually.js';
 import type { Guest } from './guest.js';
-import { step } from './steps.js';
+import { step, until } from './steps.js';
 
 const CONFIG = '/etc/apilb/config.yaml';
 const UNITS = 'apilb.service apilb.socket apilb-credentials.service apilb-credentials.path';
 const LEASE = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/guest';
 const NOT_READY_MS = 40_000; // the shortest grace that a node has had by default
-const PATIENCE_MS = 180_000;
-const POLL_MS = 500; // each try is a process in the guest, or a handshake with a server
-
-function until<T>(check: () => Promise<T>): Promise<T> {
-  return eventually(() => delay(POLL_MS).then(check), PATIENCE_MS);
-}
 
 /** What follows the install, in order. Each part can also run without the others. */
 export const PARTS = {
@@ -29,15 +21,8 @@ export const PARTS = {
 
 export async function liveNodeLife(lab: Lab, guest: Guest, parts: string[]): Promise<void> {
   const node = new TestNode(lab, guest);
-  console.log(`# ${guest.accelerator}; ${await guest.run('/mnt/kubelet --version')}`);
-  try {
-    await install(node);
-    for (const [name, part] of Object.entries(PARTS)) if (parts.includes(name)) await part(node);
-  } catch (error) {
-    const journal = `journalctl -n 25 -u kubelet; journalctl -n 60 -u 'apilb*'`;
-    console.log((await guest.attempt(journal)).output);
-    throw error;
-  }
+  await install(node);
+  for (const [name, part] of Object.entries(PARTS)) if (parts.includes(name)) await part(node);
 }
 
 class TestNode {

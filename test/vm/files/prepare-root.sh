@@ -18,3 +18,12 @@ echo '127.0.0.1 localhost' >"$root/etc/hosts"
 echo '/dev/vdb /mnt ext4 ro' >"$root/etc/fstab"
 printf '[Match]\nType=ether\nKind=!*\n[Network]\nAddress=10.0.2.15/24\nGateway=10.0.2.2\n' \
   >"$root/etc/systemd/network/qemu.network"
+
+# On a busy host, an emulated guest can take longer to find its devices than systemd waits.
+mkdir -p "$root/etc/systemd/system.conf.d"
+printf '[Manager]\nDefaultDeviceTimeoutSec=10min\nDefaultTimeoutStartSec=10min\n' \
+  >"$root/etc/systemd/system.conf.d/slow.conf"
+rm -r "$units/timers.target.wants" "$units/getty.target.wants"
+for unit in ldconfig e2scrub_reap serial-getty@ systemd-journal-catalog-update; do
+  ln -s /dev/null "$units/$unit.service"
+done
