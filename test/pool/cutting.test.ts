@@ -57,6 +57,14 @@ describe('a kubelet is moved', () => {
     },
   );
 
+  it('off a server whose every check hangs before it fails, with no cache', () => {
+    const s = scene();
+    const { link, home } = s.kubelet();
+    home.checkEtcd = (done) => void s.time.after(2000, () => done(false));
+    home.setEtcd(false);
+    expect(s.time.until(() => link.ending === CUT)).toBeLessThan(5600);
+  });
+
   it('at once to a calm server, although one that was just out answers first', () => {
     const s = scene();
     const { link, home, others } = s.kubelet();

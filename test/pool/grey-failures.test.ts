@@ -2,7 +2,7 @@
 import { describe, expect, it } from 'vitest';
 import { Fleet } from '../simulation/fleet.js';
 import { BYTES, type SimulatedLink } from '../simulation/link.js';
-import { flap, repeat, scene, SEEDS, type SceneOptions } from '../simulation/scene.js';
+import { ETCD, flap, repeat, scene, SEEDS, type SceneOptions } from '../simulation/scene.js';
 import type { SimulatedServer } from '../simulation/server.js';
 
 const CUT = 'reset by apilb';
@@ -155,6 +155,14 @@ describe('a server that flaps', () => {
       isFlapping = false;
       s.time.until(() => s.health(s.home) === 'ready', 150_000);
     }
+  });
+
+  it('is left soon although no request hangs, so that only probes can see it', () => {
+    const tookMs = [...trials({}, [10_000])].map((s) => {
+      repeat(s.time, 1500, () => (s.home.probeOverride = s.home.probeOverride ? undefined : ETCD));
+      return s.time.until(() => s.link.ending === CUT, 600_000);
+    });
+    expect(tookMs.toSorted((a, b) => a - b)[SEEDS.length / 2]).toBeLessThan(30_000);
   });
 
   it('is not left for others that flap in step', () => {

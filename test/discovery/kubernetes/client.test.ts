@@ -36,6 +36,7 @@ describe('requests to the API server', () => {
     first.answer(endpoints('192.0.2.1'));
     const second = await api.next();
     second.answer(endpoints('192.0.2.2'));
+    (await api.next()).answer(endpoints('192.0.2.2')); // a change is read again, uncached
     await eventually(() => expect(run.addresses()).toEqual(['192.0.2.2:8443']));
     expect(second.socket).toBe(first.socket);
   });
