@@ -8,6 +8,7 @@ import { APILB_ADDRESS, type KubeadmCluster } from './cluster.js';
 import { KUBELET_CONF, Worker } from './worker.js';
 
 const PRESSURE_MS = 60_000;
+const FILL_LIMIT_MS = 600_000; // an emulated guest fills its memory slowly
 const ROTATION_LIMIT_MS = 360_000;
 
 /** What follows the join, in order. Each part can also run without the others. */
@@ -188,7 +189,7 @@ async function fillNode(worker: Worker): Promise<void> {
     const { pid } = await worker.status();
     return worker.staysReady(async () => {
       await worker.create(pods);
-      await until(() => guest.run(`grep -E '^oom_kill [1-9]' /proc/vmstat`));
+      await until(() => guest.run(`grep -E '^oom_kill [1-9]' /proc/vmstat`), FILL_LIMIT_MS);
       await delay(PRESSURE_MS);
       assert.equal(
         (await worker.cluster.get('/api/v1/namespaces/default/pods/cpu')).status.phase,
