@@ -66,7 +66,7 @@ class Content {
   text(): string {
     const text = decodeText(Buffer.concat(this.pieces));
     if (!text.includes('\0')) return text;
-    throw new Error('it has NUL bytes, as UTF-16 with no BOM does; save it as UTF-8');
+    throw new Error('it has NUL bytes, so it is damaged, or UTF-16 with no BOM; save it as UTF-8');
   }
 }
 

@@ -35,8 +35,10 @@ describe.concurrent('the admin address', () => {
         {
           ...{ address, name: 'a', sources: ['manual'], membership: 'member', health: 'ready' },
           ...{ reason: 'health checks are off', since, connections: 1 },
+          ...{ clients: 1, preference: null },
         },
       ],
+      ...{ home: null, lastEnding: null, policyRevision: null, limitations: [] },
     });
   });
 

@@ -43,7 +43,7 @@ test.each([
   ['from another cluster', VERSION_1, "another cluster's kubernetes CA"],
   ['from a newer apilb', edited({ version: 2 }), 'a newer apilb wrote it in format 2'],
   ['cut short', VERSION_1.slice(0, 200), 'it is not JSON'],
-  ['of zeros', '\0'.repeat(512), 'it is not JSON'],
+  ['of zeros', '\0'.repeat(512), 'it is damaged'],
   ['with a host name', edited({ drained: ['a:1'] }), 'an IP address was expected'],
   [
     'with an endless time',
