@@ -11,6 +11,7 @@ import { BreakablePort } from './breakable-port.js';
 
 const MAX_LOGGED_REQUESTS = 1000;
 const ETCD_HANG_MS = 2000; // the time-out of the real server's etcd check
+const IDLE_MS = 90_000; // as on the real server
 const ETCD_CHECKS = ['etcd', 'etcd-readiness'];
 const CHECKS = {
   livez: ['ping', 'log', 'etcd'],
@@ -78,6 +79,8 @@ export class StandInApiServer {
       allowHTTP1: true,
       noDelay: true,
     });
+    // Node 24 would close an idle HTTP/1.1 connection after 5 s.
+    Object.assign(server, { keepAliveTimeout: IDLE_MS });
     server.on('request', (request, response) => this.#serve(request, response));
     server.on('tlsClientError', () => this.abortedHandshakes++);
     server.on('secureConnection', (socket: TLSSocket) => {

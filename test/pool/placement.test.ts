@@ -82,6 +82,13 @@ describe('under --balance home', () => {
     expect(s.link.ending).toBeUndefined();
   });
 
+  it('a return is not put off by false alarms about the home', () => {
+    const s = displaced();
+    repeat(s.time, 30_000, () => s.failDial(s.home));
+    s.time.until(() => s.link.ending === MOVED, 11 * MINUTE_MS);
+    expect(s.eventsOf('move')).toHaveLength(1);
+  });
+
   it('an exec stream stays where it is, however quiet', () => {
     const s = scene({ balance: 'home' });
     const home = s.connect().server!;

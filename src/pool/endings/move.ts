@@ -122,7 +122,10 @@ export class Moves {
   private returnOf(connection: Connection, turn: Turn): Due {
     const target = this.betterThan(connection.backend);
     if (!target) {
-      this.states.delete(connection);
+      // A moment's suspicion of the better server does not start the wait again.
+      const best = this.preferences.first(({ health }) => health === 'suspect');
+      if (!best || this.preferences.compare(best, connection.backend) >= 0)
+        this.states.delete(connection);
       return { reason: 'return', at: Infinity };
     }
     const state = this.states.get(connection);

@@ -89,7 +89,11 @@ describe('a failure leaves the node as it was', () => {
     ['a wrong CA', wrongCa, /does not verify.*Nothing was changed/],
     ['refused credentials', (node) => node.issueCertificate(strangers), /HTTP 401/],
     ['a dead server', (node) => node.edit('127.0.0.11', '127.0.0.13'), /ECONNREFUSED/],
-    ['no CA', (node) => node.edit(/ *certificate-authority-data.*\n/, ''), /no certificate-auth/],
+    [
+      'no CA',
+      (node) => node.edit(/certificate-authority-data.*/, 'insecure-skip-tls-verify: true'),
+      /no certificate-auth/,
+    ],
     ['a stopped kubelet', (node) => node.active.clear(), /--kubelet-unit/],
     [
       'a config that names only dead servers',
