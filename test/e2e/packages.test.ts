@@ -131,7 +131,7 @@ describe.skipIf(cannot)('the packages', () => {
 
   test.runIf(hasHistory)('deb upgrades the first release, with its config and state', async () => {
     const old = scratchDirectory();
-    const script = `git archive ${FIRST_RELEASE} | tar x -C "$0" && ln -s "$PWD/node_modules" "$0" && sh "$0/packaging/build-deb.sh"`;
+    const script = `git archive ${FIRST_RELEASE} | tar x -C "$0" && cd "$0" && npm ci --prefer-offline && sh packaging/build-deb.sh`;
     const oldDeb = (await run(['env', '-C', ROOT, 'sh', '-c', script, old]))
       .trim()
       .split('\n')
