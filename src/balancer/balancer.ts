@@ -19,6 +19,7 @@ import { formatAddress, type Address } from '../values/address.js';
 import type { ApiCredentials } from '../values/credentials.js';
 import { InputError, messageOf } from '../values/errors.js';
 import type { Log } from '../values/log.js';
+import { oncePerBurst } from '../values/once-per-burst.js';
 import { ownClients } from '../values/own-clients.js';
 import { VERSION } from '../values/version.js';
 import { Credentials } from './credentials.js';
@@ -57,6 +58,7 @@ export class WiredBalancer implements Subject {
   private readonly prober: TimedProber;
   private readonly runner: SourceRunner;
   private readonly subscribers = new Set<(event: PoolEvent) => void>();
+  private readonly tellHookSoon = oncePerBurst(() => this.tellHook());
   private hook: OnChangeHook | undefined;
   private timer: NodeJS.Timeout | undefined;
   /** Reloads and the stop take turns. */
@@ -286,7 +288,7 @@ export class WiredBalancer implements Subject {
         }
       });
     }
-    if (event.type === 'join' || event.type === 'leave') queueMicrotask(() => this.tellHook());
+    if (event.type === 'join' || event.type === 'leave') this.tellHookSoon();
   }
 
   private tellHook(): void {

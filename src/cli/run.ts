@@ -7,6 +7,7 @@ import { unknownVariables } from '../config/settings.js';
 import { keepHeapSmall } from '../host/small-heap.js';
 import { inheritedSockets, SystemdNotifier } from '../host/systemd.js';
 import { messageOf } from '../values/errors.js';
+import { oncePerBurst } from '../values/once-per-burst.js';
 import { createLogger } from './logger.js';
 import { readSettings } from './read-settings.js';
 
@@ -45,7 +46,8 @@ export async function run(args: Arguments): Promise<number> {
   );
   const systemd = new SystemdNotifier(process.env, log);
   systemd.ready(statusLine(balancer.status()));
-  balancer.subscribe(() => systemd.status(statusLine(balancer.status())));
+  // Hundreds of members may join at once, and a status for each would hold up traffic.
+  balancer.subscribe(oncePerBurst(() => systemd.status(statusLine(balancer.status()))));
   let isWaiting = false;
   reload = () => {
     // A reload that has not yet read the settings serves for this signal too.

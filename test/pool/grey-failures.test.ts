@@ -56,6 +56,17 @@ describe('a dead connection', () => {
     },
   );
 
+  it("is cut as soon when the kernel's table is slow to read", () => {
+    for (const s of trials({}, [200])) {
+      const retransmits = s.link.retransmits.bind(s.link);
+      s.link.retransmits = (done) => void s.time.after(400, () => retransmits(done));
+      s.time.until(() => s.link.pending.size === 0);
+      s.link.loss = 'dropped';
+      s.time.advance(30_000);
+      expect(s.kubelet.worstWaitMs).toBeLessThan(5000);
+    }
+  });
+
   it('is cut although its server is the only one', () => {
     for (const s of trials({ members: 1 })) {
       s.time.until(() => s.link.pending.size === 0);
@@ -216,6 +227,14 @@ describe('nothing is cut', () => {
         }
       }),
   );
+
+  it('when a shared slowness ends while a request is still held by it', () =>
+    survives((s) => {
+      for (const server of s.servers) server.delayMs = 6000;
+      s.link.request();
+      s.time.advance(1000);
+      for (const server of s.servers) server.delayMs = 0;
+    }));
 
   it('when a server pauses for 1.75 s', () =>
     survives((s) => {

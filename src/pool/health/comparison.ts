@@ -102,6 +102,9 @@ export class Comparison {
     const { backend } = state.suspect;
     const { speed } = state.other.evidence;
     if (speed.sentAt >= state.otherAskedAt && speed.name !== 'quick') return this.giveUp(turn);
+    // The first request may be a leftover of a shared fault that ended before the other was asked.
+    if (speed.sentAt >= state.otherAskedAt)
+      backend.evidence.timeRequestSince(state.otherAskedAt, now);
     if (now >= outpacedAt(state, turn)) {
       const took = formatDuration(Math.max(1, speed.quickMs ?? 0));
       const lag = backend.evidence.speed.lag?.reason ?? '';
@@ -157,7 +160,7 @@ function outpacedAt(state: State & { name: 'comparing' }, { settings }: Turn): n
       hangs ? sentAt + stallTimeout * timings.HANG_SHARE : Infinity,
       since + stallTimeout * timings.LASTING_LAG_SHARE,
     ),
-    lag.ms === undefined ? sentAt + SLOWER_BY * quickMs : -Infinity,
+    lag.ms === undefined ? otherSentAt + SLOWER_BY * quickMs : -Infinity,
     otherSentAt + quickMs + stallTimeout * timings.HEAD_START_SHARE,
   );
 }

@@ -58,11 +58,11 @@ export class Delivery {
       };
     } else if (state.name === 'acknowledged') {
       this.state = { name: 'retransmitting', since: now };
-    } else if (state.name === 'retransmitting' && hasProof) {
-      this.state =
-        isCalm && count >= MANY_RETRANSMITS ? { name: 'lost' } : { name: 'alone', count };
-    } else if (state.name === 'alone' && count >= state.count + RETRANSMITS_AFTER_PROOF) {
-      this.state = { name: 'lost' };
+    } else if (state.name === 'alone' || (state.name === 'retransmitting' && hasProof)) {
+      const atProof = state.name === 'alone' ? state.count : count;
+      const isLost =
+        count >= atProof + RETRANSMITS_AFTER_PROOF || (isCalm && count >= MANY_RETRANSMITS);
+      this.state = isLost ? { name: 'lost' } : { name: 'alone', count: atProof };
     }
   }
 
