@@ -29,5 +29,8 @@
 ## Each node has a server of its own, and returns to it after a fault.
 balance: home
 
+## It costs a fifth of the CPU that net does for a connection, and gives memory back after a burst.
+relay: native
+
 ## For a Prometheus on another machine. It serves only /metrics and /healthz.
 # metrics: 0.0.0.0:9446
