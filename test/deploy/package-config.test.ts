@@ -10,7 +10,8 @@ const TEMPLATE = readFileSync(new URL('../../packaging/config.yaml', import.meta
 function check(config: string) {
   const path = join(scratchDirectory(), 'config.yaml');
   writeFileSync(path, config);
-  return apilb(['check', '--config-only', '--config', path]);
+  // A package has the native relay, and a checkout may not.
+  return apilb(['check', '--config-only', '--config', path, '--relay', 'net']);
 }
 
 describe("the package's config file", () => {
