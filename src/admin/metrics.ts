@@ -2,6 +2,7 @@
 import { readdirSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
 import type { Backend } from '../pool/backend.js';
+import { drainEntries } from '../pool/membership/policy.js';
 import type { EvictionReason } from '../pool/types.js';
 import { Page, type Sample } from './metrics-page.js';
 import type { Subject } from './subject.js';
@@ -128,7 +129,7 @@ function addBalancer(page: Page, subject: Subject): void {
   const { pool, proxy, totals } = subject;
   const { version, relay, ready, policyRevision, lastEnding } = subject.status();
   const expiry = subject.clientCertificateExpiry();
-  const drained = [...pool.policy.drain, ...(pool.policy.drainNames ?? [])];
+  const drained = drainEntries(pool.policy);
   const ending = lastEnding ? [[{ reason: lastEnding.reason, backend: lastEnding.from }, Date.parse(lastEnding.time) / 1000] as const] : [];
   const by = (label: string, counts: Readonly<Record<string, number>>): Sample[] =>
     Object.entries(counts).map(([key, count]) => [{ [label]: key }, count]);

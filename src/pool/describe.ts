@@ -1,4 +1,5 @@
 import { formatDuration } from '../values/duration.js';
+import { drainEntries } from './membership/policy.js';
 import type { MoveReason, PoolChange } from './types.js';
 
 const MOVES: Readonly<Record<MoveReason, string>> = {
@@ -33,9 +34,9 @@ export function describe(change: PoolChange): string {
       return `moved ${change.client || 'a client'} from ${change.address}${to}: ${MOVES[change.reason]}`;
     }
     case 'policy': {
-      const { drain, drainNames = [], timings, balance, prefer } = change.policy;
+      const { timings, balance, prefer } = change.policy;
       const terms = [
-        ...[...drain, ...drainNames].map((backend) => `drain ${backend}`),
+        ...drainEntries(change.policy).map((backend) => `drain ${backend}`),
         ...(balance ? [`balance ${balance}`] : []),
         ...(prefer ? [`prefer ${prefer.join(' ') || 'nothing'}`] : []),
         ...Object.entries(timings).map(([key, ms]) => `${key} ${formatDuration(ms)}`),

@@ -22,6 +22,10 @@ export interface Surroundings {
   stateChanged(): void;
 }
 
+export function timesRequests({ health, requestProbes }: PoolSettings): boolean {
+  return health === 'readyz' && requestProbes;
+}
+
 export interface PoolSettings extends Timings {
   readonly health: HealthMode;
   readonly balance: Balance;

@@ -7,7 +7,7 @@ import { ReadyzProber } from '../../health/readyz-prober.js';
 import { tcpProber } from '../../health/tcp-prober.js';
 import { reachableAt, reaches } from '../../host/own-address.js';
 import type { SavedState } from '../../host/state-format.js';
-import { unmatchedDrains } from '../../pool/membership/policy.js';
+import { drainEntries, unmatchedDrains } from '../../pool/membership/policy.js';
 import type { Member, Policy, Prober, ProbeResult } from '../../pool/types.js';
 import { isIpAddress, parseAddress, type Address } from '../../values/address.js';
 import { checkProtections } from './protections.js';
@@ -101,7 +101,7 @@ export class Survey {
         this.report.add('FAIL', subject, `${address} is apilb's own listener; list the servers`);
       }
     }
-    const drained = [...(policy?.drain ?? []), ...(policy?.drainNames ?? [])];
+    const drained = policy ? drainEntries(policy) : [];
     if (error !== undefined) this.report.add('FAIL', subject, error);
     else if (policy) this.report.add('ok', subject, `drains ${drained.join(', ') || 'none'}`);
     else this.report.add('ok', subject, `lists ${addresses.join(', ') || 'nothing'}`);

@@ -2,6 +2,7 @@
 import { formatDuration } from '../../values/duration.js';
 import type { Connection } from '../backend.js';
 import { Delivery } from '../health/delivery.js';
+import { timesRequests } from '../surroundings.js';
 import { GIVEN_UP_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
 
@@ -70,8 +71,7 @@ function judgeByRetry(connection: Connection, turn: Turn): number {
   const { now, settings } = turn;
   const { evidence } = connection.backend;
   const wait = connection.wait();
-  if (settings.health !== 'readyz' || !settings.requestProbes || connection.protocol !== 'http2')
-    return Infinity;
+  if (!timesRequests(settings) || connection.protocol !== 'http2') return Infinity;
   if (wait?.retriedAt === undefined) return Infinity;
   const deadAt = Math.max(wait.retriedAt + evidence.stallMs(turn), wait.since + GIVEN_UP_MS);
   if (now < deadAt) return deadAt;

@@ -43,6 +43,11 @@ export class Policies {
   }
 }
 
+/** All that it drains: addresses, and then names. */
+export function drainEntries({ drain, drainNames = [] }: Policy): string[] {
+  return [...drain, ...drainNames];
+}
+
 export function drains(policy: Policy, { address, name }: Backend): boolean {
   return policy.drain.includes(address) || !!policy.drainNames?.includes(name?.toLowerCase() ?? '');
 }
@@ -53,7 +58,7 @@ export function unmatchedDrains(
   backends: readonly Pick<Backend, 'address' | 'name'>[],
 ): string[] {
   const known = backends.flatMap(({ address, name }) => [address, name?.toLowerCase()]);
-  return [...policy.drain, ...(policy.drainNames ?? [])].filter((entry) => !known.includes(entry));
+  return drainEntries(policy).filter((entry) => !known.includes(entry));
 }
 
 /** Why the policy may not apply to these backends, if it may not. */
