@@ -1,6 +1,6 @@
 /** The one tree that every format is made from. It is what a package puts in /usr. */
-import { cpSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { copyFileSync, cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { InputError } from '../src/values/errors.js';
 import { bundle } from './bundle.js';
 import { billOfMaterials, licenseText, type Component } from './components.js';
@@ -59,7 +59,9 @@ function copyNode({ program, prefix, libraries }: Runtime, lib: string): string[
   else cpSync(join(ROOT, 'packaging/scripts/node-with-libraries'), join(lib, 'node'));
   return files.map(([from = '', name = '']) => {
     const to = join(lib, 'runtime', name);
-    cpSync(from, to, { dereference: true });
+    mkdirSync(dirname(to), { recursive: true });
+    // Node 24's cpSync refuses a link to a file.
+    copyFileSync(from, to);
     return to;
   });
 }
