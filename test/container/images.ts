@@ -1,6 +1,7 @@
 import { copyFileSync, cpSync, existsSync, realpathSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { readRuntime } from '../../packaging/runtime.js';
 import { program, run } from '../lab/processes.js';
 import { debianRoot } from '../vm/debian-root.js';
 
@@ -55,9 +56,10 @@ async function npmSetting(name: string): Promise<string> {
 function installNode(root: string): void {
   const local = join(root, 'usr/local');
   const npm = dirname(dirname(realpathSync(program('npm'))));
+  const { prefix, libraries } = readRuntime(process.execPath);
   copyFileSync(process.execPath, join(local, 'bin/node'));
-  const headers = join(process.execPath, '../../include/node');
-  cpSync(headers, join(local, 'include/node'), { recursive: true });
+  for (const name of libraries) copyFileSync(join(prefix, 'lib', name), join(local, 'lib', name));
+  cpSync(join(prefix, 'include'), join(local, 'include'), { recursive: true });
   cpSync(npm, join(local, 'lib/node_modules/npm'), { recursive: true, verbatimSymlinks: true });
   symlinkSync('../lib/node_modules/npm/bin/npm-cli.js', join(local, 'bin/npm'));
 }

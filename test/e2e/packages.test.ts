@@ -74,7 +74,8 @@ const FORMATS = {
 describe.skipIf(cannot)('the packages', () => {
   beforeAll(async () => {
     out = mkdtempSync(join(tmpdir(), 'apilb-'));
-    const main = [process.execPath, '--import=tsx', join(ROOT, 'packaging/main.ts')];
+    // The release workflow also builds with the Node that it packs.
+    const main = [NODE, '--import=tsx', join(ROOT, 'packaging/main.ts')];
     built = (await run([...main, '--node', NODE, '--out', out])).trim().split('\n');
   });
   afterAll(() => rmSync(out, { recursive: true, force: true }));
