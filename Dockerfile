@@ -7,7 +7,7 @@ WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
-RUN npm run build && npx tsx packaging/image.ts /app && chmod -R go=rX /app
+RUN npm run build && node --import=tsx packaging/image.ts /app && chmod -R go=rX /app
 
 FROM ${BASE_IMAGE}
 COPY --from=build /app /usr/lib/apilb
