@@ -10,6 +10,7 @@ import { npmComponent, type Component } from './components.js';
 import { ROOT } from './tools.js';
 
 const PROGRAM = 'dist/cli/main.js';
+const RUN_ALONE = 'dist/cli/run.js';
 const OPTIONS = {
   absWorkingDir: ROOT,
   bundle: true,
@@ -22,10 +23,17 @@ const OPTIONS = {
   // Node prints the whole line of a crash.
   lineLimit: 200,
 } satisfies BuildOptions;
+// esbuild copies a module's own properties and keeps its prototype, so the exports are put there.
+const LOADERS = `
+const requireAtRunTime = process.getBuiltinModule('module').createRequire(import.meta.url);
+const exportsOnDemand = (name) => Object.create(new Proxy({}, {
+  get: (read, key) => (read[key] ??= key === '__esModule' ? false : process.getBuiltinModule(name)[key]),
+}));`;
 
 /**
- * Turns each import of a library or of a part of Node into a `require` at its first use. An
- * `import` would load them all at the start, and with `node:http` all of Node's `fetch`.
+ * Turns each import of a library into a `require` when its importer loads, and of a part of Node
+ * into one when an export is first read. An `import` would load them all at the start, and read
+ * every export: with `node:http`, that brings in all of Node's `fetch`.
  */
 function requireOnDemand(libraries: Set<string>): Plugin {
   return {
@@ -35,9 +43,10 @@ function requireOnDemand(libraries: Set<string>): Plugin {
         if (!isBuiltin(path)) libraries.add(path);
         return { path, namespace: 'required' };
       });
-      bundler.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => ({
-        contents: `module.exports = requireAtRunTime(${JSON.stringify(path)});`,
-      }));
+      bundler.onLoad({ filter: /^/, namespace: 'required' }, ({ path }) => {
+        const load = isBuiltin(path) ? 'exportsOnDemand' : 'requireAtRunTime';
+        return { contents: `module.exports = ${load}(${JSON.stringify(path)});` };
+      });
     },
   };
 }
@@ -55,6 +64,18 @@ function keepModuleUrls(entry: string): Plugin {
     },
   };
 }
+
+/** Leaves out every command but `run`, whose process stays and keeps the text of its bundle. */
+const onlyRun: Plugin = {
+  name: 'only-run',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^/ }, ({ importer, kind, path }) =>
+      kind === 'dynamic-import' && importer.endsWith('/cli/commands.js') && path !== './run.js'
+        ? { external: true }
+        : undefined,
+    );
+  },
+};
 
 /** A library gets these others from their own files, however it names them, and holds no copy. */
 function share(names: readonly string[]): Plugin {
@@ -80,18 +101,17 @@ export async function bundle(target: string): Promise<Component[]> {
     .filter((path) => path.endsWith('-worker.js'))
     .map((path) => `dist/${path}`);
   const libraries = new Set<string>();
-  for (const entry of [PROGRAM, 'systemd/copy-credentials.mjs', ...workers]) {
-    await build({
+  const pack = (entry: string, output = entry, ...plugins: Plugin[]): Promise<unknown> =>
+    build({
       ...OPTIONS,
       entryPoints: [`./${entry}`],
-      outfile: join(target, entry),
+      outfile: join(target, output),
       format: 'esm',
-      banner: {
-        js: `const requireAtRunTime = process.getBuiltinModule('module').createRequire(import.meta.url);`,
-      },
-      plugins: [requireOnDemand(libraries), keepModuleUrls(entry)],
+      banner: { js: LOADERS },
+      plugins: [...plugins, requireOnDemand(libraries), keepModuleUrls(entry)],
     });
-  }
+  for (const entry of [PROGRAM, 'systemd/copy-credentials.mjs', ...workers]) await pack(entry);
+  await pack(PROGRAM, RUN_ALONE, onlyRun);
   chmodSync(join(target, PROGRAM), 0o755);
 
   const folders = new Set<string>();

@@ -124,7 +124,9 @@ export class Rig {
   spawn(command: readonly (string | number)[], core?: number): Child {
     const pinned = core === undefined ? command : ['taskset', '-c', core, ...command];
     const [program = '', ...rest] = pinned.map(String);
-    const child = spawn(program, rest, { stdio: ['pipe', 'pipe', 'inherit'] });
+    // As under systemd. NODE_EXTRA_CA_CERTS alone can double the time that Node takes to start.
+    const env = { PATH: process.env.PATH };
+    const child = spawn(program, rest, { env, stdio: ['pipe', 'pipe', 'inherit'] });
     this.children.add(child);
     child.once('exit', () => this.children.delete(child));
     return child;

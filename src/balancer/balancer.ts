@@ -21,6 +21,7 @@ import { InputError, messageOf } from '../values/errors.js';
 import type { Log } from '../values/log.js';
 import { oncePerBurst } from '../values/once-per-burst.js';
 import { ownClients } from '../values/own-clients.js';
+import { sleep } from '../values/sleep.js';
 import { VERSION } from '../values/version.js';
 import { Credentials } from './credentials.js';
 import { Endpoint, type EndpointPlan } from './endpoint.js';
@@ -35,6 +36,8 @@ import { SourceRunner } from './source-runner.js';
 
 // Leaves half a second of the three that a stop may take.
 const QUIET_WITHIN_MS = 2500;
+// After a restart, clients are waiting. Setting up probes and HTTP would hold up their handshakes.
+const HEAD_START_MS = 30;
 
 export interface Wiring {
   readonly log: Log;
@@ -202,11 +205,12 @@ export class WiredBalancer implements Subject {
     this.proxy.maxConnections = settings.maxConnections ?? connectionsWithin(this.fileLimit);
     const movedState = this.state.useDirectory(settings.stateDir);
     if (saved) this.runner.remembered = new Map(Object.entries(saved.remembered));
+    const headStart = saved ? this.prober.holdUntil(sleep(HEAD_START_MS)) : Promise.resolve();
     this.pool.configure(forPool(settings), plans, saved);
     if (!keepsHook) this.tellHook();
     await Promise.all([
       this.runner.apply(plans),
-      this.openEndpoints(),
+      headStart.then(() => this.openEndpoints()),
       movedState,
       oldHook?.close(),
     ]);

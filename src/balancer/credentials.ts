@@ -60,7 +60,7 @@ export class Credentials {
   async clusterKeys(): Promise<Record<string, string[]>> {
     await this.kubeconfig?.refresh();
     const own = this.kubeconfig?.lastGood();
-    const clusterCa = this.apiserverCa() ?? (own?.usesSystemRoots ? undefined : own?.ca);
+    const clusterCa = this.lastGoodCa ?? (own?.usesSystemRoots ? undefined : own?.ca);
     const authorities = Object.entries({
       curator: certificatesIn(curatorFiles(this.settings)?.ca),
       kubernetes: certificateBlocks(clusterCa ?? ''),

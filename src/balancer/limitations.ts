@@ -12,8 +12,6 @@ export class Limitations {
 
   set(cause: 'kubeconfig' | 'verification', texts: readonly string[]): void {
     const before = this.byCause.get(cause) ?? [];
-    // Each server may fail to verify in its own words, and one line says all that matters.
-    if (cause === 'verification' && texts.length === before.length) return;
     this.byCause.set(cause, texts);
     for (const text of texts) if (!before.includes(text)) this.log.warn({}, text);
   }

@@ -22,6 +22,7 @@ export class LenientProber implements Prober {
   private readonly strict: Prober;
   private readonly unverified: Prober;
   private readonly outcomes = new Map<string, Failure | 'verified'>();
+  private doesWithout = false;
 
   constructor(
     private readonly credentials: () => ApiCredentials,
@@ -41,7 +42,9 @@ export class LenientProber implements Prober {
     let abandon = this.strict.probe(address, kind, (result) => {
       this.note(address, result);
       if (!isUnverified(result) || !this.isExcused(address)) return done(result);
-      this.onUnverified(result.reason);
+      // Each server may fail to verify in its own words, and the first says all that matters.
+      if (!this.doesWithout) this.onUnverified(result.reason);
+      this.doesWithout = true;
       abandon = this.unverified.probe(address, kind, done);
     });
     return () => abandon();
@@ -67,7 +70,8 @@ export class LenientProber implements Prober {
     } else if (before !== 'verified' && (result.kind === 'ready' || 'status' in result)) {
       this.outcomes.set(address, 'verified');
       for (const known of this.outcomes.keys()) this.unverified.forget(known);
-      this.onUnverified(undefined);
+      if (this.doesWithout) this.onUnverified(undefined);
+      this.doesWithout = false;
     }
   }
 
