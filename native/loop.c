@@ -1,6 +1,6 @@
 /* The relay's place in Node's event loop: polling, timers, and the order of a turn. */
 #include <errno.h>
-#include <malloc.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -12,8 +12,6 @@ enum {
   SWEEP_GAP_MS = 25, /* the least time between looks for stalls, however many links wait */
   /* Keepalive takes four calls to set and does nothing this early, so a brief link never has it. */
   KEEPALIVE_DELAY_MS = 1000,
-  BURST_LINKS = 500,     /* once so many have gone, their memory is worth giving back */
-  TRIM_DELAY_MS = 30000, /* by then V8 has freed its part too */
 };
 
 /* Returns how many events there were. */
@@ -102,15 +100,6 @@ static void on_keepalive_timer(uv_timer_t *timer) {
   }
 }
 
-/* By itself glibc gives back only the top of its heap, which one live block can hold down. */
-static void on_trim_timer(uv_timer_t *timer) {
-  Relay *relay = timer->data;
-  relay->most_users = relay->users;
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 static bool is_set(const uv_timer_t *timer) { return uv_is_active((const uv_handle_t *)timer); }
 
 /* Has Node's loop come back for whatever is due. It follows every change made outside a turn. */
@@ -132,17 +121,12 @@ void loop_settle(Relay *relay) {
   if (relay->keepalive_owed && !is_set(&relay->keepalive_timer)) {
     uv_timer_start(&relay->keepalive_timer, on_keepalive_timer, KEEPALIVE_DELAY_MS, 0);
   }
-  if (relay->users > relay->most_users) relay->most_users = relay->users;
-  if (relay->most_users - relay->users >= BURST_LINKS && !is_set(&relay->trim_timer)) {
-    uv_timer_start(&relay->trim_timer, on_trim_timer, TRIM_DELAY_MS, 0);
-  }
 }
 
 #define HANDLES(relay)                                                               \
   {(uv_handle_t *)&(relay)->poll,         (uv_handle_t *)&(relay)->idle,             \
    (uv_handle_t *)&(relay)->stall_timer,  (uv_handle_t *)&(relay)->accept_timer,     \
-   (uv_handle_t *)&(relay)->pipe_timer,   (uv_handle_t *)&(relay)->keepalive_timer,  \
-   (uv_handle_t *)&(relay)->trim_timer}
+   (uv_handle_t *)&(relay)->pipe_timer,   (uv_handle_t *)&(relay)->keepalive_timer}
 
 int loop_open(Relay *relay, uv_loop_t *loop) {
   relay->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -157,7 +141,6 @@ int loop_open(Relay *relay, uv_loop_t *loop) {
   uv_timer_init(loop, &relay->accept_timer);
   uv_timer_init(loop, &relay->pipe_timer);
   uv_timer_init(loop, &relay->keepalive_timer);
-  uv_timer_init(loop, &relay->trim_timer);
   uv_handle_t *handles[] = HANDLES(relay);
   relay->open_handles = sizeof handles / sizeof *handles;
   for (int i = 0; i < relay->open_handles; i++) {

@@ -1,5 +1,6 @@
 /* The calls from JavaScript. src/proxy/native-module.ts gives their types. */
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -233,9 +234,20 @@ static napi_value js_start(napi_env env, napi_callback_info info) {
   return methods_of(relay);
 }
 
+/* By itself glibc gives back only the top of its heap, which one live block can hold down. */
+static napi_value js_trim(napi_env env, napi_callback_info info) {
+  (void)env, (void)info;
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+  return NULL;
+}
+
 NAPI_MODULE_INIT() {
-  napi_value start;
+  napi_value start, trim;
   napi_create_function(env, "start", NAPI_AUTO_LENGTH, js_start, NULL, &start);
   napi_set_named_property(env, exports, "start", start);
+  napi_create_function(env, "trim", NAPI_AUTO_LENGTH, js_trim, NULL, &trim);
+  napi_set_named_property(env, exports, "trim", trim);
   return exports;
 }

@@ -154,10 +154,9 @@ typedef struct {
   int epoll_fd;
   uv_poll_t poll;
   uv_idle_t idle;
-  uv_timer_t stall_timer, accept_timer, pipe_timer, keepalive_timer, trim_timer;
+  uv_timer_t stall_timer, accept_timer, pipe_timer, keepalive_timer;
   int open_handles;
-  uint32_t users;      /* links and listeners: they keep the process alive */
-  uint32_t most_users; /* since memory was last given back */
+  uint32_t users; /* links and listeners: they keep the process alive */
   uint32_t serial;
   double now_ms;
   bool in_turn;

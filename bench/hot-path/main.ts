@@ -25,7 +25,7 @@ import { OPERATIONS, ratioTable, rewrite, tablesOf } from './tables.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PARTS = [...Object.keys(OPERATIONS), 'latency', 'scale', 'memory', 'start'];
-const FULL = { rounds: 5, ms: 700, waitMs: 60_000, starts: 21 };
+const FULL = { rounds: 11, ms: 500, waitMs: 60_000, starts: 21 };
 const QUICK = { rounds: 3, ms: 300, waitMs: 3000, starts: 3 };
 const MOST_OPEN = 10_000;
 const SPARE_DESCRIPTORS = 1000;

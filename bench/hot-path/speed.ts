@@ -65,7 +65,7 @@ export async function measureCost(
   const parallel = workload === 'download' || workload === 'upload' ? BULK_PARALLEL : PARALLEL;
   const open = workload === 'round-trip' ? parallel : 0;
   const load = { workloads: [workload], ms, parallel, open };
-  await warmUp(rig, subjects, { ...load, ms: 2 * ms });
+  await warmUp(rig, subjects, { ...load, ms: 3 * ms });
   return summarize(await interleave(rig, subjects, rounds, [load]), (column) => ({
     cpuUs: cpuEach(column(0)),
     perSecond: spreadOf(column(0).map(({ operations, wallUs }) => (operations / wallUs) * 1e6)),

@@ -6,6 +6,7 @@ import type { Settings } from '../config/schema.js';
 import { unknownVariables } from '../config/settings.js';
 import { keepHeapSmall } from '../host/small-heap.js';
 import { inheritedSockets, SystemdNotifier } from '../host/systemd.js';
+import { trimMalloc } from '../proxy/load-relay.js';
 import { messageOf } from '../values/errors.js';
 import { oncePerBurst } from '../values/once-per-burst.js';
 import { createLogger } from './logger.js';
@@ -36,7 +37,10 @@ export async function run(args: Arguments): Promise<number> {
   const wiring = { log, totals, ownSources: [], inheritedSockets: inheritedSockets(process.env) };
   const balancer = await WiredBalancer.start(settings, wiring);
 
-  await keepHeapSmall();
+  await keepHeapSmall(
+    () => balancer.pool.backends.reduce((sum, { connections }) => sum + connections.size, 0),
+    trimMalloc,
+  );
 
   const { version, pid, relay, listeners } = balancer.status();
   const { admin, metrics } = balancer.endpoints;

@@ -1,27 +1,51 @@
 const CHECK_EVERY_MS = 20_000;
-// Less than this is not worth a pause of some milliseconds.
-const WORTH_COLLECTING_BYTES = 2_000_000;
+// Less than either of these is not worth a pause of some milliseconds.
+const WORTH_COLLECTING = { grownBytes: 2_000_000, closedConnections: 500 };
+
+export interface Usage {
+  readonly residentBytes: number;
+  readonly connections: number;
+}
 
 /**
  * V8's defaults trade memory for speed that a relay does not need, and these give back about 5 MB.
  * They are set from inside, so that they hold however the program is started, and late, since
  * changing a flag makes Node compile its own modules afresh.
  */
-export async function keepHeapSmall(): Promise<void> {
-  const { setFlagsFromString, getHeapStatistics } = await import('node:v8');
+export async function keepHeapSmall(connections: () => number, trim: () => void): Promise<void> {
+  const { setFlagsFromString } = await import('node:v8');
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--optimize-for-size');
+  collectAfterBursts(
+    () => ({ residentBytes: process.memoryUsage.rss(), connections: connections() }),
+    () => {
+      // The packages run Node with --expose-gc.
+      globalThis.gc?.({ type: 'major', execution: 'sync', flavor: 'last-resort' });
+      trim();
+    },
+  );
+}
 
-  // An idle process allocates too little to set off a full collection, so the garbage of its start
-  // or of a burst would stay for hours. The packages run Node with --expose-gc.
-  const { gc } = globalThis;
-  if (!gc) return;
-  let least = 0;
+/**
+ * An idle process allocates too little to set off a full collection, so the garbage of its start
+ * or of a burst would stay for hours.
+ */
+export function collectAfterBursts(read: () => Usage, collect: () => void): void {
+  let [leastBytes, mostConnections] = [0, 0];
+  const check = (): void => {
+    const { residentBytes, connections } = read();
+    leastBytes = Math.min(leastBytes, residentBytes);
+    mostConnections = Math.max(mostConnections, connections);
+    const hasGrown = residentBytes - leastBytes >= WORTH_COLLECTING.grownBytes;
+    if (!hasGrown && mostConnections - connections < WORTH_COLLECTING.closedConnections) return;
+    collect();
+    [leastBytes, mostConnections] = [read().residentBytes, connections];
+  };
   setInterval(() => {
-    const size = getHeapStatistics().total_physical_size;
-    least = Math.min(least, size);
-    if (size < least + WORTH_COLLECTING_BYTES) return;
-    gc({ type: 'major', execution: 'sync', flavor: 'last-resort' });
-    least = getHeapStatistics().total_physical_size;
+    try {
+      check();
+    } catch {
+      // Reading the size takes a spare descriptor.
+    }
   }, CHECK_EVERY_MS).unref();
 }

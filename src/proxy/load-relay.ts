@@ -18,6 +18,15 @@ export async function loadRelay(name: RelayName): Promise<Relay> {
   return (nativeRelay ??= createNativeRelay(loadNativeModule()));
 }
 
+/** Node has no call for this, so the native module serves both relays, where it is built. */
+export function trimMalloc(): void {
+  try {
+    loadNativeModule().trim();
+  } catch {
+    // The memory stays with the process, for its next burst.
+  }
+}
+
 function loadNativeModule(): NativeModule {
   try {
     return createRequire(import.meta.url)(NATIVE_MODULE) as NativeModule;

@@ -55,4 +55,6 @@ export interface NativeModule {
     windowUpdateBytes: number,
     askingBytes: number,
   ): Engine | number;
+  /** Hands malloc's free pages back to the kernel. It needs no `start`. */
+  trim(): void;
 }

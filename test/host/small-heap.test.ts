@@ -1,0 +1,39 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { collectAfterBursts } from '../../src/host/small-heap.js';
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+/** Returns a function that lets a minute pass with that usage, and counts its collections. */
+function watch() {
+  let usage = { residentBytes: 0, connections: 0 };
+  const collect = vi.fn();
+  collectAfterBursts(() => usage, collect);
+  return (megabytes: number, connections: number) => {
+    usage = { residentBytes: megabytes * 1e6, connections };
+    collect.mockClear();
+    vi.advanceTimersByTime(60_000);
+    return collect.mock.calls.length;
+  };
+}
+
+test('collects once after the start and once after a burst, and never while idle', () => {
+  const minute = watch();
+  expect([minute(8, 2), minute(9, 5), minute(8, 2), minute(20, 2)]).toEqual([1, 0, 0, 1]);
+});
+
+test('collects when a long burst ends, though the process has not grown since the last time', () => {
+  const minute = watch();
+  expect([minute(30, 9000), minute(30, 8900), minute(30, 2), minute(30, 2)]).toEqual([1, 0, 1, 0]);
+});
+
+test('goes on after a check that finds no descriptor to read the size with', () => {
+  const read = vi.fn(() => ({ residentBytes: 60e6, connections: 0 }));
+  read.mockImplementationOnce(() => {
+    throw new Error('EMFILE');
+  });
+  const collect = vi.fn();
+  collectAfterBursts(read, collect);
+  vi.advanceTimersByTime(60_000);
+  expect(collect).toHaveBeenCalledOnce();
+});
