@@ -7,7 +7,7 @@ import { ReadyzProber } from '../../health/readyz-prober.js';
 import { tcpProber } from '../../health/tcp-prober.js';
 import { reachableAt, reaches } from '../../host/own-address.js';
 import type { SavedState } from '../../host/state-format.js';
-import { drainEntries, unmatchedDrains } from '../../pool/membership/policy.js';
+import { drainEntries, describeUnmatched, unmatchedDrains } from '../../pool/membership/policy.js';
 import type { Member, Policy, Prober, ProbeResult } from '../../pool/types.js';
 import { isIpAddress, parseAddress, type Address } from '../../values/address.js';
 import { checkProtections } from './protections.js';
@@ -63,8 +63,7 @@ export class Survey {
       ...this.remembered().map(({ address, name }) => ({ address, name: name ?? null })),
     ];
     for (const entry of unmatchedDrains(this.policy, known)) {
-      const fix = 'give an address or a name that apilb status shows';
-      this.report.add('FAIL', 'policy', `it drains ${entry}, which is no backend; ${fix}`);
+      this.report.add('FAIL', 'policy', `it ${describeUnmatched(entry)}`);
     }
   }
 

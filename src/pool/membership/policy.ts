@@ -33,11 +33,7 @@ export class Policies {
     this.applied = [wanted, applied].find((one) => !objectionTo(one, backends)) ?? NO_POLICY;
     this.unknown = areAllKnown ? unmatchedDrains(this.applied, backends) : [];
     for (const entry of this.unknown.filter((one) => !unknown.includes(one))) {
-      const fix = 'give an address or a name that apilb status shows';
-      turn.emit({
-        type: 'warning',
-        message: `the policy drains ${entry}, which is no backend; ${fix}`,
-      });
+      turn.emit({ type: 'warning', message: `the policy ${describeUnmatched(entry)}` });
     }
     return !isSamePolicy(this.applied, applied);
   }
@@ -50,6 +46,10 @@ export function drainEntries({ drain, drainNames = [] }: Policy): string[] {
 
 export function drains(policy: Policy, { address, name }: Backend): boolean {
   return policy.drain.includes(address) || !!policy.drainNames?.includes(name?.toLowerCase() ?? '');
+}
+
+export function describeUnmatched(entry: string): string {
+  return `drains ${entry}, which is no backend; give an address or a name that apilb status shows`;
 }
 
 /** What it says to drain that is no backend, such as a mistyped address. */
