@@ -1,6 +1,5 @@
 /* The calls from JavaScript. src/proxy/native-module.ts gives their types. */
 #include <errno.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -234,20 +233,30 @@ static napi_value js_start(napi_env env, napi_callback_info info) {
   return methods_of(relay);
 }
 
-/* By itself glibc gives back only the top of its heap, which one live block can hold down. */
 static napi_value js_trim(napi_env env, napi_callback_info info) {
   (void)env, (void)info;
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+  process_trim();
   return NULL;
 }
 
+static napi_value js_send_datagram(napi_env env, napi_callback_info info) {
+  Call call = read_call(env, info, 2);
+  size_t name_length, length;
+  const char *name = array(&call, 0, napi_uint8_array, &name_length);
+  const char *bytes = array(&call, 1, napi_uint8_array, &length);
+  if (!name || !bytes) return number(env, -EINVAL);
+  return number(env, process_send_datagram(name, name_length, bytes, length));
+}
+
+static void offer(napi_env env, napi_value object, const char *name, napi_callback call) {
+  napi_value function;
+  napi_create_function(env, name, NAPI_AUTO_LENGTH, call, NULL, &function);
+  napi_set_named_property(env, object, name, function);
+}
+
 NAPI_MODULE_INIT() {
-  napi_value start, trim;
-  napi_create_function(env, "start", NAPI_AUTO_LENGTH, js_start, NULL, &start);
-  napi_set_named_property(env, exports, "start", start);
-  napi_create_function(env, "trim", NAPI_AUTO_LENGTH, js_trim, NULL, &trim);
-  napi_set_named_property(env, exports, "trim", trim);
+  offer(env, exports, "start", js_start);
+  offer(env, exports, "trim", js_trim);
+  offer(env, exports, "sendDatagram", js_send_datagram);
   return exports;
 }

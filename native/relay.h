@@ -9,6 +9,7 @@
  * A file calls only files below it:
  *
  *   module.c    the calls from JavaScript
+ *   process.c   giving memory back, and sending to systemd
  *   loop.c      the place in Node's event loop: polling, timers, and the order of a turn
  *   listener.c  binding and accepting
  *   opening.c   what JavaScript is told of a link, and what it may do with one that is opening
@@ -226,6 +227,10 @@ void socket_set(int fd, int level, int name, int value);
 void socket_keep_alive(const Relay *relay, int fd);
 int socket_address(int fd, bool of_peer, char *host, size_t size);
 int socket_watch(Relay *relay, int fd, uint32_t events, uint32_t id, uint32_t serial, int side);
+
+/* process.c */
+void process_trim(void);
+int process_send_datagram(const char *name, size_t name_length, const char *bytes, size_t length);
 
 /* emit.c */
 void emit(Relay *relay, Event event, uint32_t id, double first, int second);

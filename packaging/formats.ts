@@ -6,7 +6,7 @@ import { ARCHITECTURES } from './runtime.js';
 import { SYSTEM_LIBRARIES, type Staged } from './stage.js';
 import { ROOT, run } from './tools.js';
 
-// The units use ProtectProc, and notifications need systemd-notify to wait until they are read.
+// The units use ProtectProc.
 const OLDEST_SYSTEMD = '247';
 // A tilde sorts a pre-release before its release.
 const SORTED_VERSION = VERSION.replace('-', '~');

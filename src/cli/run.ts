@@ -6,7 +6,7 @@ import type { Settings } from '../config/schema.js';
 import { unknownVariables } from '../config/settings.js';
 import { keepHeapSmall } from '../host/small-heap.js';
 import { inheritedSockets, SystemdNotifier } from '../host/systemd.js';
-import { trimMalloc } from '../proxy/load-relay.js';
+import { processCalls } from '../proxy/load-relay.js';
 import { messageOf } from '../values/errors.js';
 import { oncePerBurst } from '../values/once-per-burst.js';
 import { createLogger } from './logger.js';
@@ -37,9 +37,10 @@ export async function run(args: Arguments): Promise<number> {
   const wiring = { log, totals, ownSources: [], inheritedSockets: inheritedSockets(process.env) };
   const balancer = await WiredBalancer.start(settings, wiring);
 
+  const { trim, sendDatagram } = processCalls();
   await keepHeapSmall(
     () => balancer.pool.backends.reduce((sum, { connections }) => sum + connections.size, 0),
-    trimMalloc,
+    trim,
   );
 
   const { version, pid, relay, listeners } = balancer.status();
@@ -48,7 +49,7 @@ export async function run(args: Arguments): Promise<number> {
     { listeners, admin: admin.address, metrics: metrics.address, relay, version, pid },
     'listening',
   );
-  const systemd = new SystemdNotifier(process.env, log);
+  const systemd = new SystemdNotifier(process.env, log, sendDatagram);
   systemd.ready(statusLine(balancer.status()));
   // Hundreds of members may join at once, and a status for each would hold up traffic.
   balancer.subscribe(oncePerBurst(() => systemd.status(statusLine(balancer.status()))));

@@ -12,7 +12,7 @@ export interface Usage {
  * They are set from inside, so that they hold however the program is started, and late, since
  * changing a flag makes Node compile its own modules afresh.
  */
-export async function keepHeapSmall(connections: () => number, trim: () => void): Promise<void> {
+export async function keepHeapSmall(connections: () => number, trim?: () => void): Promise<void> {
   const { setFlagsFromString } = await import('node:v8');
   setFlagsFromString('--semi-space-growth-factor=1');
   setFlagsFromString('--optimize-for-size');
@@ -21,7 +21,7 @@ export async function keepHeapSmall(connections: () => number, trim: () => void)
     () => {
       // The packages run Node with --expose-gc.
       globalThis.gc?.({ type: 'major', execution: 'sync', flavor: 'last-resort' });
-      trim();
+      trim?.();
     },
   );
 }

@@ -1,19 +1,24 @@
 /** Socket activation and sd_notify. Outside systemd, neither does anything. */
 import { spawn } from 'node:child_process';
+import { getSystemErrorName } from 'node:util';
 import { doubled, type Backoff } from '../values/backoff.js';
 import { InputError, messageOf } from '../values/errors.js';
 import type { Log } from '../values/log.js';
 import { printable, quote } from '../values/text.js';
 
 type Environment = Readonly<Record<string, string | undefined>>;
+/** Returns a negative errno if it fails. */
+type SendDatagram = (name: Uint8Array, bytes: Uint8Array) => number;
 
 const FIRST_INHERITED_FD = 3; // SD_LISTEN_FDS_START
 const MAX_INHERITED_SOCKETS = 64; // a node needs one or two
-const STATUS_GAP_MS = 5000; // each notification is a fork, and a backend can flap
+const STATUS_GAP_MS = 5000; // a notification may be a fork, and a backend can flap
 const MAX_STATUS_LENGTH = 200; // one line of `systemctl status`
 const NOTIFY_TIMEOUT_MS = 10_000; // systemd-notify itself gives up after 5 s
 const MAX_TIMER_MS = 2 ** 31 - 1; // a longer timer fires at once
 const RETRY: Backoff = { firstMs: 250, maxMs: 5000 }; // several tries before the watchdog bites
+// sd_watchdog_enabled(3) advises two. More leave a starved process more time, and a datagram is cheap.
+const FEEDS_PER_TIMEOUT = { forks: 2, datagrams: 8 };
 
 /**
  * The descriptors of the listening sockets that systemd passed to this process. Node marks them
@@ -31,21 +36,22 @@ export function inheritedSockets(env: Environment): number[] {
   return Array.from({ length: Number(count) }, (_, index) => FIRST_INHERITED_FD + index);
 }
 
-/** Half of the watchdog's time-out, as sd_watchdog_enabled(3) advises, if it watches this process. */
-function feedIntervalMs(env: Environment): number | undefined {
+/** Undefined unless the watchdog watches this process. */
+function feedIntervalMs(env: Environment, feeds: number): number | undefined {
   const ours = env.WATCHDOG_PID === undefined || env.WATCHDOG_PID === String(process.pid);
   const timeoutMs = Number(env.WATCHDOG_USEC) / 1000;
-  return ours && timeoutMs > 0 ? Math.min(timeoutMs / 2, MAX_TIMER_MS) : undefined;
+  return ours && timeoutMs > 0 ? Math.min(timeoutMs / feeds, MAX_TIMER_MS) : undefined;
 }
 
 /**
  * Tells systemd how the service is doing, and feeds its watchdog from the event loop. Node has no
- * unix datagram sockets, so each message is a run of systemd-notify, which needs
- * `NotifyAccess=all`. One runs at a time, and what comes up meanwhile is merged into the next.
+ * unix datagram sockets, so without `sendDatagram` each message is a run of systemd-notify, which
+ * needs `NotifyAccess=all`, and on a node that is out of memory can take longer than the watchdog
+ * waits. One goes at a time, and what comes up meanwhile is merged into the next.
  * Nothing here throws or keeps the process alive.
  */
 export class SystemdNotifier {
-  readonly #env: Environment;
+  readonly #send: (assignments: readonly string[]) => Promise<void> | void;
   readonly #log: Log;
   /** Variables that systemd has yet to hear. */
   #unsent = new Map<string, string>();
@@ -58,11 +64,16 @@ export class SystemdNotifier {
   #statusGap: NodeJS.Timeout | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(env: Environment, log: Log) {
-    this.#env = { PATH: env.PATH, NOTIFY_SOCKET: env.NOTIFY_SOCKET };
+  constructor(env: Environment, log: Log, sendDatagram?: SendDatagram) {
+    const { PATH, NOTIFY_SOCKET = '' } = env;
+    this.#send = (assignments) =>
+      sendDatagram
+        ? sendTo(NOTIFY_SOCKET, assignments, sendDatagram)
+        : runSystemdNotify(assignments, { PATH, NOTIFY_SOCKET });
     this.#log = log;
-    this.#enabled = Boolean(env.NOTIFY_SOCKET);
-    const intervalMs = this.#enabled ? feedIntervalMs(env) : undefined;
+    this.#enabled = NOTIFY_SOCKET !== '';
+    const feeds = FEEDS_PER_TIMEOUT[sendDatagram ? 'datagrams' : 'forks'];
+    const intervalMs = this.#enabled ? feedIntervalMs(env, feeds) : undefined;
     if (intervalMs !== undefined) {
       this.#watchdog = setInterval(() => this.#tell({ WATCHDOG: '1' }), intervalMs).unref();
     }
@@ -113,7 +124,7 @@ export class SystemdNotifier {
       this.#unsent = new Map();
       this.#sending = true;
       try {
-        await notify(message, this.#env);
+        await this.#send([...message].map(([name, value]) => `${name}=${value}`));
         if (this.#failures > 0) this.#log.info({}, 'notifying systemd works again');
         this.#failures = 0;
       } catch (error) {
@@ -127,7 +138,7 @@ export class SystemdNotifier {
   #retryLater(error: unknown): void {
     if (!this.#enabled) return;
     if (this.#failures === 0) {
-      this.#log.warn({ error: messageOf(error) }, 'cannot run systemd-notify; retrying');
+      this.#log.warn({ error: messageOf(error) }, 'cannot notify systemd; retrying');
     }
     const waitMs = doubled(RETRY, this.#failures++);
     this.#retry = setTimeout(() => {
@@ -137,10 +148,14 @@ export class SystemdNotifier {
   }
 }
 
+function sendTo(socket: string, assignments: readonly string[], send: SendDatagram): void {
+  const result = send(Buffer.from(socket.replace(/^@/, '\0')), Buffer.from(assignments.join('\n')));
+  if (result < 0) throw new Error(`cannot send to ${socket}: ${getSystemErrorName(result)}`);
+}
+
 /** Never with --no-block: systemd drops a message whose sender has exited before it is read. */
-function notify(message: ReadonlyMap<string, string>, env: Environment): Promise<void> {
+function runSystemdNotify(assignments: readonly string[], env: Environment): Promise<void> {
   return new Promise((resolve, reject) => {
-    const assignments = [...message].map(([name, value]) => `${name}=${value}`);
     const child = spawn('systemd-notify', assignments, { env, stdio: 'ignore' });
     const timeout = setTimeout(() => child.kill('SIGKILL'), NOTIFY_TIMEOUT_MS).unref();
     child.unref();

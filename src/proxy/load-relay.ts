@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { InputError, messageOf } from '../values/errors.js';
-import type { NativeModule } from './native-module.js';
+import type { NativeModule, ProcessCalls } from './native-module.js';
 import type { Relay, RelayName } from './relay.js';
 
 const PACKAGE_ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -18,12 +18,12 @@ export async function loadRelay(name: RelayName): Promise<Relay> {
   return (nativeRelay ??= createNativeRelay(loadNativeModule()));
 }
 
-/** Node has no call for this, so the native module serves both relays, where it is built. */
-export function trimMalloc(): void {
+/** None where the native module is not built. The packages and the image have it. */
+export function processCalls(): Partial<ProcessCalls> {
   try {
-    loadNativeModule().trim();
+    return loadNativeModule();
   } catch {
-    // The memory stays with the process, for its next burst.
+    return {};
   }
 }
 

@@ -42,7 +42,15 @@ export interface Engine {
   finish(link: number, reset: boolean): void;
 }
 
-export interface NativeModule {
+/** What Node has no call for. These need no `start`, and serve with either relay. */
+export interface ProcessCalls {
+  /** Hands malloc's free pages back to the kernel. */
+  readonly trim: () => void;
+  /** To a unix socket, without waiting. An abstract name starts with a NUL. */
+  readonly sendDatagram: (name: Uint8Array, bytes: Uint8Array) => number;
+}
+
+export interface NativeModule extends ProcessCalls {
   start(
     /** `value` is a listener, a slot, or a number of bytes: for `ClientSent`, in `scratch`. */
     onEvent: (event: Event, link: number, value: number, errno: number) => void,
@@ -55,6 +63,4 @@ export interface NativeModule {
     windowUpdateBytes: number,
     askingBytes: number,
   ): Engine | number;
-  /** Hands malloc's free pages back to the kernel. It needs no `start`. */
-  trim(): void;
 }

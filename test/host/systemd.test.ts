@@ -4,9 +4,13 @@ import { setTimeout as delay } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { inheritedSockets, SystemdNotifier } from '../../src/host/systemd.js';
+import { processCalls } from '../../src/proxy/load-relay.js';
 import { InputError } from '../../src/values/errors.js';
 import { SILENT_LOG } from '../../src/values/log.js';
+import { launch } from '../lab/processes.js';
 import { eventually } from '../support/eventually.js';
+import { lacksPrograms } from '../support/programs.js';
+import { LACKS_NATIVE } from '../support/relays.js';
 import { scratchDirectory } from '../support/scratch.js';
 import { holdSocket } from './socket-holder.js';
 
@@ -144,3 +148,32 @@ describe('SystemdNotifier', () => {
     expect(warn).not.toHaveBeenCalled();
   });
 });
+
+describe.skipIf(LACKS_NATIVE || lacksPrograms('systemd-socket-activate'))(
+  'SystemdNotifier with the native module',
+  () => {
+    it.each(['path', 'abstract'])(
+      'needs no program, and waits for its socket: %s',
+      async (kind) => {
+        const path = join(scratchDirectory(), 'notify');
+        const NOTIFY_SOCKET = kind === 'path' ? path : `@${path}`;
+        vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+        onTestFinished(() => void vi.useRealTimers());
+        const warn = vi.fn();
+        const env = { PATH: '/nowhere', NOTIFY_SOCKET, WATCHDOG_USEC: '8000000' };
+        const log = { ...SILENT_LOG, warn };
+        const notifier = new SystemdNotifier(env, log, processCalls().sendDatagram);
+        onTestFinished(() => notifier.close());
+        notifier.ready('up');
+        expect(warn.mock.calls[0]?.[0].error).toMatch(/ENOENT|ECONNREFUSED/);
+
+        const listen = ['systemd-socket-activate', '--datagram', `--listen=${NOTIFY_SOCKET}`];
+        const systemd = launch([...listen, 'sh', '-c', 'exec cat <&3']);
+        onTestFinished(() => void systemd.stop());
+        await eventually(() => expect(systemd.stdout).toBe('READY=1\nSTATUS=up'));
+        vi.advanceTimersByTime(1000);
+        await eventually(() => expect(systemd.stdout).toBe('READY=1\nSTATUS=upWATCHDOG=1'));
+      },
+    );
+  },
+);

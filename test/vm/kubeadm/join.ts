@@ -8,6 +8,14 @@ import { APILB_ADDRESS, type KubeadmCluster } from './cluster.js';
 import { KUBELET_CONF, Worker } from './worker.js';
 
 const PRESSURE_MS = 60_000;
+const BEFORE_NEXT_RENEWAL_MS = 8000; // they are 10 s apart, and seen up to a second late
+// Left as kubeadm has them, these lose their own pages, and the node fails with any balancer.
+const KUBELET_PROTECTION = {
+  'system.slice': 'MemoryMin=448M CPUWeight=1000',
+  'kubelet.service': 'MemoryMin=256M',
+  'containerd.service': 'MemoryMin=128M',
+  'agent.service': 'MemoryMin=64M',
+};
 const FILL_LIMIT_MS = 600_000; // an emulated guest fills its memory slowly
 const ROTATION_LIMIT_MS = 360_000;
 
@@ -30,7 +38,8 @@ export async function joinWorker(cluster: KubeadmCluster, guest: Guest, parts: s
       'kubeconfig: /run/apilb-credentials/kubeconfig',
       'discover: endpoints',
       `fallback: ${cluster.lab.addresses[0]}`,
-      'balance: home\n',
+      'balance: home',
+      'relay: native\n',
     ];
     await guest.write('/etc/apilb/config.yaml', config.join('\n'));
     await guest.run('dpkg -i /mnt/apilb.deb; systemctl enable --now apilb-credentials.path');
@@ -155,9 +164,11 @@ async function renewCertificates(worker: Worker): Promise<void> {
 }
 
 async function hangApilb(worker: Worker): Promise<void> {
-  await step('apilb hangs', async () => {
+  await step('apilb hangs, just before a renewal', async () => {
     const { pid } = await worker.status();
     return worker.staysReady(async () => {
+      await worker.nextRenewal();
+      await delay(BEFORE_NEXT_RENEWAL_MS);
       await worker.guest.run(`kill -STOP ${pid}`);
       await until(async () => (await worker.status()).pid !== pid);
     });
@@ -186,6 +197,9 @@ async function fillNode(worker: Worker): Promise<void> {
     },
   }));
   await step('pods fill the memory and the CPU', async () => {
+    for (const [unit, properties] of Object.entries(KUBELET_PROTECTION)) {
+      await guest.run(`systemctl set-property --runtime ${unit} ${properties}`);
+    }
     const { pid } = await worker.status();
     return worker.staysReady(async () => {
       await worker.create(pods);

@@ -79,17 +79,14 @@ export class Worker {
   async staysReady(action: () => Promise<unknown>): Promise<string> {
     const before = await this.readiness();
     assert.equal(before.status, 'True');
-    let last = await this.renewTime();
+    let last = await this.nextRenewal();
     let gapMs = 0;
     let acting = true;
     const watch = async () => {
       for (let after = 0; after < 2; after += acting ? 0 : 1) {
-        const next = await until(async () => {
-          const time = await this.renewTime();
-          return time > last && time;
-        });
-        gapMs = Math.max(gapMs, Number(next) - last);
-        last = Number(next);
+        const next = await this.nextRenewal(last.stamp);
+        gapMs = Math.max(gapMs, next.seenAt - last.seenAt);
+        last = next;
       }
     };
     await Promise.all([action().finally(() => (acting = false)), watch()]);
@@ -104,6 +101,16 @@ export class Worker {
     }
     if (gapMs >= MAX_GAP_MS) throw new MissedLimit(figure);
     return figure;
+  }
+
+  /** Like the node controller, it goes by when a renewal is seen: the stamp is from before any wait. */
+  async nextRenewal(after?: number): Promise<{ stamp: number; seenAt: number }> {
+    const before = after ?? (await this.renewTime());
+    return until(async () => {
+      const stamp = await this.renewTime();
+      assert.ok(stamp > before, 'the Lease has not been renewed');
+      return { stamp, seenAt: performance.now() };
+    });
   }
 
   private async renewTime(): Promise<number> {
