@@ -239,6 +239,11 @@ static napi_value js_trim(napi_env env, napi_callback_info info) {
   return NULL;
 }
 
+static napi_value js_lock_program(napi_env env, napi_callback_info info) {
+  (void)info;
+  return number(env, process_lock_program());
+}
+
 static napi_value js_send_datagram(napi_env env, napi_callback_info info) {
   Call call = read_call(env, info, 2);
   size_t name_length, length;
@@ -257,6 +262,7 @@ static void offer(napi_env env, napi_value object, const char *name, napi_callba
 NAPI_MODULE_INIT() {
   offer(env, exports, "start", js_start);
   offer(env, exports, "trim", js_trim);
+  offer(env, exports, "lockProgram", js_lock_program);
   offer(env, exports, "sendDatagram", js_send_datagram);
   return exports;
 }

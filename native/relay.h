@@ -9,7 +9,7 @@
  * A file calls only files below it:
  *
  *   module.c    the calls from JavaScript
- *   process.c   giving memory back, and sending to systemd
+ *   process.c   giving memory back, locking it, and sending to systemd
  *   loop.c      the place in Node's event loop: polling, timers, and the order of a turn
  *   listener.c  binding and accepting
  *   opening.c   what JavaScript is told of a link, and what it may do with one that is opening
@@ -230,6 +230,7 @@ int socket_watch(Relay *relay, int fd, uint32_t events, uint32_t id, uint32_t se
 
 /* process.c */
 void process_trim(void);
+int process_lock_program(void);
 int process_send_datagram(const char *name, size_t name_length, const char *bytes, size_t length);
 
 /* emit.c */

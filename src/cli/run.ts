@@ -37,7 +37,12 @@ export async function run(args: Arguments): Promise<number> {
   const wiring = { log, totals, ownSources: [], inheritedSockets: inheritedSockets(process.env) };
   const balancer = await WiredBalancer.start(settings, wiring);
 
-  const { trim, sendDatagram } = processCalls();
+  const { trim, lockProgram, sendDatagram } = processCalls();
+  // A unit's MemoryMin misses Node's pages, which count against whoever read them first. Waiting
+  // for them on a node that is out of memory can take longer than the watchdog allows.
+  if (process.env.NOTIFY_SOCKET && lockProgram?.()) {
+    log.info({}, "Node's pages are not locked in memory; give the unit LimitMEMLOCK=512M");
+  }
   await keepHeapSmall(
     () => balancer.pool.backends.reduce((sum, { connections }) => sum + connections.size, 0),
     trim,

@@ -46,6 +46,8 @@ export interface Engine {
 export interface ProcessCalls {
   /** Hands malloc's free pages back to the kernel. */
   readonly trim: () => void;
+  /** Keeps each page of Node and its libraries in memory once it has been used. */
+  readonly lockProgram: () => number;
   /** To a unix socket, without waiting. An abstract name starts with a NUL. */
   readonly sendDatagram: (name: Uint8Array, bytes: Uint8Array) => number;
 }
