@@ -164,14 +164,24 @@ async function renewCertificates(worker: Worker): Promise<void> {
 }
 
 async function hangApilb(worker: Worker): Promise<void> {
+  const { guest } = worker;
+  const timeOf = async (event: string) =>
+    Number(await guest.run(`systemctl show --value -p ${event}TimestampMonotonic apilb`)) / 1000;
   await step('apilb hangs, just before a renewal', async () => {
     const { pid } = await worker.status();
-    return worker.staysReady(async () => {
+    let startMs = 0;
+    const hang = async () => {
       await worker.nextRenewal();
       await delay(BEFORE_NEXT_RENEWAL_MS);
-      await worker.guest.run(`kill -STOP ${pid}`);
+      await guest.run(`kill -STOP ${pid}`);
+      await worker.nextRenewal();
       await until(async () => (await worker.status()).pid !== pid);
-    });
+      await until(() => guest.run('systemctl is-active apilb'));
+      startMs = (await timeOf('ActiveEnter')) - (await timeOf('ExecMainStart'));
+    };
+    // An emulated CPU takes some forty times as long to start Node.
+    const figure = await worker.staysReady(hang, () => (guest.accelerator === 'tcg' ? startMs : 0));
+    return `${figure}; starting took ${(startMs / 1000).toFixed(1)} s`;
   });
 }
 

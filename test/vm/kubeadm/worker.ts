@@ -76,7 +76,7 @@ export class Worker {
   }
 
   /** Does something, through which and for two renewals after which the node must stay Ready. */
-  async staysReady(action: () => Promise<unknown>): Promise<string> {
+  async staysReady(action: () => Promise<unknown>, excusedMs = () => 0): Promise<string> {
     const before = await this.readiness();
     assert.equal(before.status, 'True');
     let last = await this.nextRenewal();
@@ -99,7 +99,7 @@ export class Worker {
     if (after.lastTransitionTime !== before.lastTransitionTime) {
       throw new MissedLimit(`the node was NotReady for a while; ${figure}`);
     }
-    if (gapMs >= MAX_GAP_MS) throw new MissedLimit(figure);
+    if (gapMs - excusedMs() >= MAX_GAP_MS) throw new MissedLimit(figure);
     return figure;
   }
 
