@@ -29,7 +29,7 @@
 ## Each node has a server of its own, and returns to it after a fault.
 balance: home
 
-## It costs a fifth of the CPU that net does for a connection, and gives memory back after a burst.
+## It costs a fraction of the CPU and memory that net does for a connection.
 relay: native
 
 ## For a Prometheus on another machine. It serves only /metrics and /healthz.
