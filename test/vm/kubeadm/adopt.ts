@@ -160,7 +160,10 @@ async function useOwnCredential({ cluster, guest }: Worker): Promise<void> {
         cluster.anyServer.host,
         'kubeconfig user --client-name=apilb --config=/kubeadm.yaml',
       );
-      await guest.write('/run/own.conf', own);
+      await guest.write(
+        '/run/own.conf',
+        own.replace(/^( +)server: /m, '$1tls-server-name: kubernetes\n$&'),
+      );
       const flags = `--kubeconfig /run/own.conf --discover endpointslices --fallback ${cluster.endpoint}`;
       const report = await guest.run(`apilb check --config /dev/null ${flags}`);
       for (const address of cluster.lab.addresses) assert.ok(report.includes(address), report);
