@@ -25,6 +25,8 @@ export class Images {
     await run(['cp', '--archive', `${await debianRoot()}/.`, root]);
     installNode(root);
     const env = ['PATH=/usr/local/bin:/usr/bin:/usr/sbin', 'npm_config_prefer_offline=true'];
+    // conda-forge's OpenSSL looks for it where it was installed, which the image's user cannot read.
+    env.push('OPENSSL_CONF=/dev/null');
     const { NODE_EXTRA_CA_CERTS: mirrorCa } = process.env;
     if (mirrorCa && existsSync(mirrorCa)) {
       copyFileSync(mirrorCa, join(root, 'etc/npm-ca.pem'));
