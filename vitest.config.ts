@@ -8,7 +8,7 @@ const SLOW = [
   'test/cli/demo.test.ts',
   'test/deploy/{ansible,monitoring}.test.ts',
   'test/host/restarts.test.ts',
-  'test/scenarios/hidden-faults.test.ts',
+  'test/scenarios/{hidden-faults,placement}.test.ts',
 ];
 
 const SIDE_BY_SIDE = {

@@ -4,7 +4,7 @@ import { TimedProber } from '../../src/balancer/probers.js';
 
 test('held probes go out when the time has come, but for one that was given up meanwhile', async () => {
   const abandon = vi.fn();
-  const probe = vi.fn((_address: string) => abandon);
+  const probe = vi.fn<(address: string) => () => void>(() => abandon);
   const prober = new TimedProber(new ProcessTotals().probeDuration);
   prober.current = { probe, forget: vi.fn() };
   const ask = (address: string) => prober.probe(address, 'readiness', vi.fn());
