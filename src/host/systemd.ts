@@ -18,7 +18,7 @@ const NOTIFY_TIMEOUT_MS = 10_000; // systemd-notify itself gives up after 5 s
 const MAX_TIMER_MS = 2 ** 31 - 1; // a longer timer fires at once
 const RETRY: Backoff = { firstMs: 250, maxMs: 5000 }; // several tries before the watchdog bites
 // sd_watchdog_enabled(3) advises two. More leave a starved process more time, and a datagram is cheap.
-const FEEDS_PER_TIMEOUT = { forks: 2, datagrams: 8 };
+const FEEDS_PER_TIMEOUT = { forks: 2, datagrams: 6 };
 
 /**
  * The descriptors of the listening sockets that systemd passed to this process. Node marks them

@@ -160,7 +160,7 @@ describe.skipIf(LACKS_NATIVE || lacksPrograms('systemd-socket-activate'))(
         vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
         onTestFinished(() => void vi.useRealTimers());
         const warn = vi.fn();
-        const env = { PATH: '/nowhere', NOTIFY_SOCKET, WATCHDOG_USEC: '8000000' };
+        const env = { PATH: '/nowhere', NOTIFY_SOCKET, WATCHDOG_USEC: '6000000' };
         const log = { ...SILENT_LOG, warn };
         const notifier = new SystemdNotifier(env, log, processCalls().sendDatagram);
         onTestFinished(() => notifier.close());
