@@ -83,8 +83,8 @@ class TestNode {
   }
 
   /** Waits for the Lease to be renewed, and returns the new time. */
-  async renewal(): Promise<number> {
-    const before = await until(() => this.renewTime());
+  async renewal(after?: number): Promise<number> {
+    const before = after ?? (await until(() => this.renewTime()));
     await until(async () => (await this.renewTime()) > before);
     return this.renewTime();
   }
@@ -95,15 +95,15 @@ class TestNode {
     let gapMs = 0;
     let acting = true;
     const watch = async () => {
-      while (acting) {
-        const next = await until(() => this.renewTime());
+      // Two, because the first to be seen after the action may have been sent before it.
+      for (let after = 0; after < 2; after += acting ? 0 : 1) {
+        const next = await this.renewal(last);
         gapMs = Math.max(gapMs, next - last);
         last = next;
       }
     };
     const act = () => action().finally(() => (acting = false));
     await Promise.all([act(), watch()]);
-    gapMs = Math.max(gapMs, (await this.renewal()) - last);
     assert.ok(gapMs < NOT_READY_MS, `${gapMs} ms passed between renewals`);
     return `renewals at most ${(gapMs / 1000).toFixed(1)} s apart`;
   }

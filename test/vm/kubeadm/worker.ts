@@ -24,13 +24,14 @@ export class Worker {
     await this.guest.run(`sh /run/prepare.sh ${this.cluster.version}`);
   }
 
-  /** Runs the command that kubeadm prints, and waits until the node is Ready. */
+  /** Runs the command that kubeadm prints, and waits until the node is Ready and has a Lease. */
   async join(): Promise<string> {
     const { cluster } = this;
     const print = 'token create --print-join-command --kubeconfig=/etc/kubernetes/admin.conf';
     const command = await cluster.kubeadm(cluster.anyServer.host, print);
     await this.guest.run(command);
     await until(async () => (await this.readiness()).status === 'True');
+    await until(() => this.renewTime());
     return command;
   }
 
