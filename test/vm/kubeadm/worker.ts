@@ -9,6 +9,8 @@ export const KUBELET_CONF = '/etc/kubernetes/kubelet.conf';
 const PREPARE = new URL('../files/kubeadm-worker.sh', import.meta.url);
 const LEASE = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/guest';
 const MAX_GAP_MS = 25_000;
+// A kubelet that starts can post its status before its first look at the container runtime.
+const STILL_STARTING = /status check may not have completed yet|pleg has yet to be successful/;
 
 /** The guest as a worker of a kubeadm cluster. */
 export class Worker {
@@ -78,6 +80,7 @@ export class Worker {
 
   /** Does something, through which and for two renewals after which the node must stay Ready. */
   async staysReady(action: () => Promise<unknown>, excusedMs = () => 0): Promise<string> {
+    const began = performance.now();
     const before = await this.readiness();
     assert.equal(before.status, 'True');
     let last = await this.nextRenewal();
@@ -97,11 +100,20 @@ export class Worker {
       assert.equal(now.status, 'True');
       return now;
     });
-    if (after.lastTransitionTime !== before.lastTransitionTime) {
-      throw new MissedLimit(`the node was NotReady for a while; ${figure}`);
-    }
     if (gapMs - excusedMs() >= MAX_GAP_MS) throw new MissedLimit(figure);
-    return figure;
+    if (after.lastTransitionTime === before.lastTransitionTime) return figure;
+    const reports = await this.notReadyReports(began);
+    if (reports.length === 0 || !reports.every((report) => STILL_STARTING.test(report))) {
+      throw new MissedLimit(`the node was NotReady for a while; ${figure}\n${reports.join('\n')}`);
+    }
+    return `${figure}; the kubelet called itself NotReady as it started`;
+  }
+
+  private async notReadyReports(since: number): Promise<string[]> {
+    const seconds = Math.ceil((performance.now() - since) / 1000);
+    const log = `journalctl -u kubelet -o cat --since=-${seconds}s`;
+    const lines = await this.guest.run(`${log} | sed -n '/Node became not ready/p'`);
+    return lines.split('\n').filter(Boolean);
   }
 
   /** Like the node controller, it goes by when a renewal is seen: the stamp is from before any wait. */
