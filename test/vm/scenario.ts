@@ -3,11 +3,11 @@ import assert from 'node:assert/strict';
 import type { Status } from '../../src/index.js';
 import type { Lab, LabApiServer } from '../lab/index.js';
 import type { Guest } from './guest.js';
+import { LEASE, longestGap } from './lease.js';
 import { step, until } from './steps.js';
 
 const CONFIG = '/etc/apilb/config.yaml';
 const UNITS = 'apilb.service apilb.socket apilb-credentials.service apilb-credentials.path';
-const LEASE = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/guest';
 const NOT_READY_MS = 40_000; // the shortest grace that a node has had by default
 
 /** What follows the install, in order. Each part can also run without the others. */
@@ -91,21 +91,13 @@ class TestNode {
 
   /** Does something, during and after which renewals must come often enough to stay Ready. */
   async survives(action: () => Promise<unknown>): Promise<string> {
-    let last = await this.renewTime();
-    let gapMs = 0;
-    let acting = true;
-    const watch = async () => {
-      // Two, because the first to be seen after the action may have been sent before it.
-      for (let after = 0; after < 2; after += acting ? 0 : 1) {
-        const next = await this.renewal(last);
-        gapMs = Math.max(gapMs, next - last);
-        last = next;
-      }
-    };
-    const act = () => action().finally(() => (acting = false));
-    await Promise.all([act(), watch()]);
+    const { gapMs, figure } = await longestGap(action, {
+      first: await this.renewTime(),
+      next: (last) => this.renewal(last),
+      timeOf: (stamp) => stamp,
+    });
     assert.ok(gapMs < NOT_READY_MS, `${gapMs} ms passed between renewals`);
-    return `renewals at most ${(gapMs / 1000).toFixed(1)} s apart`;
+    return figure;
   }
 
   /** The server that holds the kubelet's connection, which is then counted as broken. */

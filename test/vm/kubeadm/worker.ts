@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import type { Status } from '../../../src/index.js';
 import type { Guest } from '../guest.js';
+import { LEASE, longestGap } from '../lease.js';
 import { MissedLimit, until } from '../steps.js';
 import type { KubeadmCluster } from './cluster.js';
 
 export const KUBELET_CONF = '/etc/kubernetes/kubelet.conf';
 const PREPARE = new URL('../files/kubeadm-worker.sh', import.meta.url);
-const LEASE = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/guest';
 const MAX_GAP_MS = 25_000;
 // A kubelet that starts can post its status before its first look at the container runtime.
 const STILL_STARTING = /status check may not have completed yet|pleg has yet to be successful/;
@@ -83,18 +83,11 @@ export class Worker {
     const began = performance.now();
     const before = await this.readiness();
     assert.equal(before.status, 'True');
-    let last = await this.nextRenewal();
-    let gapMs = 0;
-    let acting = true;
-    const watch = async () => {
-      for (let after = 0; after < 2; after += acting ? 0 : 1) {
-        const next = await this.nextRenewal(last.stamp);
-        gapMs = Math.max(gapMs, next.seenAt - last.seenAt);
-        last = next;
-      }
-    };
-    await Promise.all([action().finally(() => (acting = false)), watch()]);
-    const figure = `renewals at most ${(gapMs / 1000).toFixed(1)} s apart`;
+    const { gapMs, figure } = await longestGap(action, {
+      first: await this.nextRenewal(),
+      next: (last) => this.nextRenewal(last.stamp),
+      timeOf: (renewal) => renewal.seenAt,
+    });
     const after = await until(async () => {
       const now = await this.readiness();
       assert.equal(now.status, 'True');
