@@ -9,59 +9,49 @@ import type { Turn } from '../turn.js';
 import { Proof } from './proof.js';
 
 export class Cuts {
-  private readonly proofs = new WeakMap<Backend, Map<Fault['kind'], Proof>>();
+  private readonly proofs = new WeakMap<Backend, Partial<Record<Fault['kind'], Proof>>>();
   private readonly restsUntil = new WeakMap<Backend, number>();
-  private readonly warned = new WeakSet<Proof>();
 
   constructor(private readonly onOutpaced: (backend: Backend, turn: Turn) => void) {}
 
-  /** Returns when it next needs to look. */
-  advance(backend: Backend, backends: readonly Backend[], turn: Turn): number {
-    const { evidence, connections } = backend;
-    if (evidence.faults.length === 0) return Infinity;
-    const proofs = this.proofs.get(backend) ?? new Map<Fault['kind'], Proof>();
-    this.proofs.set(backend, proofs);
-    const others = backends.filter((other) => other !== backend);
-    let deadline = Infinity;
-    for (const fault of evidence.faults) {
+  advance(backend: Backend, backends: readonly Backend[], turn: Turn): void {
+    for (const fault of backend.evidence.faults) {
+      const { kind, since, speed } = fault;
+      const proofs = this.proofs.get(backend) ?? {};
       // A comparison is what takes a slow server out, so it is made with no connection to cut too.
-      const isAtIssue = fault.speed ? fault.witnessFrom < Infinity : connections.size > 0;
-      const known = proofs.get(fault.kind);
-      proofs.delete(fault.kind);
-      if (!isAtIssue || !FAULTS[fault.kind].cut) continue;
-      const proof = known?.since === fault.since ? known : new Proof(backend, fault.since);
-      proofs.set(fault.kind, proof);
-      deadline = Math.min(deadline, this.prove(proof, fault, others, turn));
+      const isAtIssue = speed ? fault.witnessFrom < Infinity : backend.connections.size > 0;
+      if (!isAtIssue || proofs[kind]?.since !== since) proofs[kind] = undefined;
+      if (!isAtIssue || !FAULTS[kind].cut) continue;
+      const proof = (proofs[kind] ??= new Proof(backend, since));
+      this.proofs.set(backend, proofs);
+      const broken = this.onlyBrokenBy(fault, backend, turn);
+      if (broken?.length === 0) continue;
+      const others = backends.filter((other) => other !== backend);
+      if (!turn.waitUntil(proof.advance(fault, others, turn)))
+        this.cut(proof, fault, broken ?? [...backend.connections], turn);
     }
-    return deadline;
   }
 
-  private prove(proof: Proof, fault: Fault, others: Backend[], turn: Turn): number {
-    const backend = proof.accused;
-    const { now } = turn;
-    const restsUntil = this.restsUntil.get(backend) ?? now;
-    let broken: Iterable<Connection> = backend.connections;
-    let nextBrokenAt = Infinity;
+  /** The connections that a fault breaks, if it is one that may leave others working. */
+  private onlyBrokenBy(fault: Fault, backend: Backend, turn: Turn): Connection[] | undefined {
+    const { now, heartbeat } = turn;
+    const { evidence } = backend;
     // A heartbeat that fails shows that old clients are not served either.
-    const stopsHeartbeat = turn.heartbeat.stillSince !== undefined && turn.heartbeat.isFailing(now);
-    if (fault.isConfirmed && !fault.speed && !stopsHeartbeat) {
-      if (now < restsUntil) return restsUntil;
-      this.restsUntil.set(backend, restedAt(now, backend.connections.size));
-      const mayWork = whichMayWork(backend, fault, now);
-      const ended = [...backend.connections].filter((connection) => {
-        if (!mayWork(connection)) return true;
-        const brokenAt = connection.abandonedAt(backend.evidence.stallMs(turn), now);
-        if (brokenAt > now) nextBrokenAt = Math.min(nextBrokenAt, brokenAt);
-        return brokenAt <= now;
-      });
-      if (ended.length === 0) return nextBrokenAt;
-      broken = ended;
-    }
-    const provenAt = proof.advance(fault, others, turn);
-    if (proof.awaitsCalm && fault.isConfirmed) this.warnOnce(proof, fault, turn);
-    if (provenAt > now) return Math.min(provenAt, nextBrokenAt);
-    this.cut(proof, fault, [...broken], turn);
-    return nextBrokenAt;
+    if (heartbeat.stillSince !== undefined && heartbeat.isFailing(now)) return undefined;
+    if (!fault.isConfirmed || FAULTS[fault.kind].probe !== 'life') return undefined;
+    if (turn.waitUntil(this.restsUntil.get(backend) ?? now)) return [];
+    this.restsUntil.set(backend, restedAt(now, backend.connections.size));
+    const connections = [...backend.connections];
+    const hears = (connection: Connection): boolean => {
+      const { received, sinceReceivedMs } = connection.activity();
+      return received > 0 && now - sinceReceivedMs > (evidence.life.redialedAt ?? 0);
+    };
+    // Bytes on any connection show that the server lives, whatever has become of the probes. A pod's
+    // protect only its own connection, since a slow reader gets old bytes for as long as it likes.
+    const lives = fault.kind === 'refusing' || connections.some((one) => !one.isPod && hears(one));
+    const isAbandoned = (one: Connection): boolean =>
+      !turn.waitUntil(one.abandonedAt(evidence.stallMs(turn), now));
+    return connections.filter((one) => !(lives || hears(one)) || isAbandoned(one));
   }
 
   private cut(proof: Proof, fault: Fault, broken: Connection[], turn: Turn): void {
@@ -82,28 +72,4 @@ export class Cuts {
     for (const connection of broken) backend.cut(connection, cause, turn.now);
     turn.emit({ type: 'cut', ...cut });
   }
-
-  private warnOnce(proof: Proof, { kind }: Fault, turn: Turn): void {
-    if (this.warned.has(proof)) return;
-    this.warned.add(proof);
-    const message = `not cutting ${proof.accused.address} (${kind}) yet: the other backends have not been answering well for long enough`;
-    turn.emit({ type: 'warning', message });
-  }
-}
-
-/**
- * Bytes on any connection show that the server lives, whatever has become of the probes. A pod's
- * bytes protect only its own connection, since a slow reader gets old bytes for as long as it likes.
- */
-function whichMayWork(
-  backend: Backend,
-  { kind }: Fault,
-  now: number,
-): (one: Connection) => boolean {
-  if (kind !== 'silent') return () => kind === 'refusing';
-  const hears = (connection: Connection): boolean => {
-    const { received, sinceReceivedMs } = connection.activity();
-    return received > 0 && now - sinceReceivedMs > (backend.evidence.life.redialedAt ?? 0);
-  };
-  return [...backend.connections].some((one) => !one.isPod && hears(one)) ? () => true : hears;
 }

@@ -10,8 +10,6 @@ import type { Turn } from '../turn.js';
 
 // Traffic waits while a turn runs, and this many take a few milliseconds.
 const MOST_IN_A_TURN = 500;
-// The kernel waits at least this long for an acknowledgement, and twice as long after each try.
-const FIRST_RETRANSMIT_MS = 200;
 
 export interface DeadHost {
   /** Runs `news` between turns, and schedules a turn for the time that it returns. */
@@ -24,6 +22,7 @@ export class DeadConnections {
   /** Where the last turn stopped, if it did not get through them all. */
   private pass: IterableIterator<[Connection, Delivery]> | undefined;
   private restsUntil = -Infinity;
+  private readonly podToldAt = new WeakMap<Backend, number>();
 
   constructor(private readonly host: DeadHost) {}
 
@@ -33,90 +32,79 @@ export class DeadConnections {
     return Math.max(now, this.restsUntil);
   }
 
-  /** Returns when it next needs to look. */
-  advance(turn: Turn): number {
-    if (turn.now < this.restsUntil) return this.restsUntil;
+  advance(turn: Turn): void {
+    if (turn.waitUntil(this.restsUntil)) return;
     this.restsUntil = restedAt(turn.now, Math.min(this.waiting.size, MOST_IN_A_TURN));
-    const isResumed = this.pass !== undefined;
-    const pass = (this.pass ??= this.waiting.entries());
     // What earlier turns of this pass saw is out of date, so another pass follows.
-    let deadline = isResumed ? turn.now + INSPECTION.firstMs : Infinity;
+    if (this.pass) turn.wakeBy(turn.now + INSPECTION.firstMs);
     let looked = 0;
-    for (const [connection, delivery] of pass) {
-      deadline = Math.min(deadline, this.review(connection, delivery, turn));
-      if (++looked === MOST_IN_A_TURN) return this.restsUntil;
+    for (const [connection, delivery] of (this.pass ??= this.waiting.entries())) {
+      this.review(connection, delivery, turn);
+      if (++looked === MOST_IN_A_TURN) return turn.wakeBy(this.restsUntil);
     }
     this.pass = undefined;
-    return deadline;
   }
 
-  private review(connection: Connection, delivery: Delivery, turn: Turn): number {
+  private review(connection: Connection, delivery: Delivery, turn: Turn): void {
     const wait = connection.entry.isListed ? connection.wait() : undefined;
-    const { life, readiness } = connection.backend.evidence;
-    if (!wait || turn.settings.health === 'none') {
-      this.waiting.delete(connection);
-    } else if (life.suspicion !== undefined || life.refusal || !readiness.good) {
-      delivery.serverTroubled(turn.now);
-    } else {
-      this.inspect(connection, delivery, wait, turn);
-      const dueAt = judge(connection, delivery, wait, turn);
-      return Math.min(dueAt, delivery.deadline(wait.lastAskedAt));
+    const { control, backend } = connection;
+    const { life, readiness } = backend.evidence;
+    if (!wait || turn.settings.health === 'none') return void this.waiting.delete(connection);
+    if (life.suspicion !== undefined || life.refusal || !readiness.good)
+      return delivery.serverTroubled(turn.now);
+    if (!turn.waitUntil(delivery.deadline(wait))) {
+      delivery.inspecting();
+      control.retransmits((count) =>
+        this.host.note((now) => {
+          const hasNoAddress = (): boolean => this.host.hasLostAddress(control.source());
+          delivery.inspected(count, wait, backend.evidence, hasNoAddress, now);
+          return Math.max(count > 0 ? now : delivery.deadline(wait), this.restsUntil);
+        }),
+      );
     }
-    return Infinity;
+    const why = whyDead(connection, delivery, wait, turn);
+    if (why !== undefined) this.cut(connection, why, turn);
   }
 
-  private inspect(connection: Connection, delivery: Delivery, wait: Wait, turn: Turn): void {
-    if (turn.now < delivery.deadline(wait.lastAskedAt)) return;
-    const { control, backend } = connection;
-    const { life, penalty } = backend.evidence;
-    delivery.inspecting();
-    control.retransmits((count) =>
-      this.host.note((now) => {
-        const hasProof = life.admittedAt >= (delivery.wantsProofSince ?? Infinity);
-        const hasNoAddress = count > 0 && hasProof && this.host.hasLostAddress(control.source());
-        // The tries may have begun before the wait, since bytes from the server start that anew.
-        const triedSince = Math.min(wait.since, now - FIRST_RETRANSMIT_MS * (2 ** count - 1));
-        const wasTroubled = Math.max(penalty.troubledAt, life.unsettledAt) >= triedSince;
-        const isCalm = now >= penalty.calmAt;
-        delivery.inspected(count, { hasProof, hasNoAddress, isCalm, wasTroubled }, now);
-        return Math.max(count > 0 ? now : delivery.deadline(wait.lastAskedAt), this.restsUntil);
-      }),
-    );
+  private cut(connection: Connection, why: string, turn: Turn): void {
+    const { backend, isPod } = connection;
+    const clients = noteClients(backend, [connection], turn.now);
+    backend.cut(connection, 'dead', turn.now);
+    // A pod can bring this about as often as it likes, so only the metrics count each one.
+    if (isPod && turn.now < (this.podToldAt.get(backend) ?? -Infinity) + REPORTS.eventGapMs) return;
+    if (isPod) this.podToldAt.set(backend, turn.now);
+    const reason = `the connection is dead: ${why}, and a new one works`;
+    turn.emit({ type: 'cut', ...clients, cause: 'dead', reason });
   }
 }
 
-/** Cuts it once it is dead and a new connection works. Returns when to look again. */
-function judge(connection: Connection, delivery: Delivery, wait: Wait, turn: Turn): number {
+/** Undefined until it is dead and a new connection works. It asks for the probes that would show that. */
+function whyDead(one: Connection, delivery: Delivery, wait: Wait, turn: Turn): string | undefined {
   const { now } = turn;
-  const { evidence } = connection.backend;
+  const { evidence } = one.backend;
+  const { life, probes, penalty, roundTrip } = evidence;
+  const { state } = delivery;
   const stallMs = evidence.stallMs(turn);
   const isAdmittedSince = (time: number): boolean => {
-    const { life, probes } = evidence;
     if (life.admittedAt >= time) return true;
-    if (!connection.isPod) life.questioned(now);
+    if (!one.isPod) life.questioned(now);
     else probes.need('life', Math.max(time, probes.sentAt('life') + GUESS_GAPS.pod.maxMs));
     return false;
   };
-  if (delivery.wantsProofSince !== undefined) isAdmittedSince(delivery.wantsProofSince);
-  const { loss } = delivery;
-  if (loss) {
-    if (now < wait.since + stallMs) return wait.since + stallMs;
+  if (state.name === 'retransmitting') isAdmittedSince(state.since);
+  if (state.name === 'lost' && !turn.waitUntil(wait.since + stallMs)) {
     // The whole network may have failed since the first proof. A new one takes four round trips.
-    const freshMs = 8 * evidence.roundTrip.leastMs;
-    return isAdmittedSince(loss.foundAt - freshMs) ? cut(connection, loss.why, turn) : Infinity;
+    return isAdmittedSince(state.foundAt - 8 * roundTrip.leastMs) ? state.why : undefined;
   }
   // A middlebox may acknowledge bytes and lose them.
-  if (!delivery.isAcknowledged || turn.settings.health !== 'readyz') return Infinity;
-  const givenUpAt = Math.min(
-    connection.abandonedAt(stallMs, now),
-    renewedInVainAt(connection, wait, turn) + stallMs,
-  );
+  if (state.name !== 'acknowledged' || turn.settings.health !== 'readyz') return undefined;
+  const inVainAt = renewedInVainAt(one, wait, turn) + stallMs;
+  const givenUpAt = Math.min(one.abandonedAt(stallMs, now), inVainAt);
   // A ping that has only just got through needs time for its answer.
-  const deadAt = Math.max(givenUpAt, evidence.penalty.calmAt, delivery.recoveredAt + stallMs);
-  if (now < deadAt) return deadAt;
-  if (!isAdmittedSince(givenUpAt)) return Infinity;
+  const deadAt = Math.max(givenUpAt, penalty.calmAt, state.since + stallMs);
+  if (turn.waitUntil(deadAt) || !isAdmittedSince(givenUpAt)) return undefined;
   const silence = formatDuration(Math.floor((now - wait.since) / 1000) * 1000);
-  return cut(connection, `its client gave a request up and has heard nothing for ${silence}`, turn);
+  return `its client gave a request up and has heard nothing for ${silence}`;
 }
 
 /** An older kubelet sends no ping as it gives up. Its Lease stands still, though the server takes writes. */
@@ -134,20 +122,4 @@ function renewedInVainAt(connection: Connection, wait: Wait, turn: Turn): number
   const retriesAt = Math.max(turn.heartbeat.nextRenewalAt(turn), wait.since) + RENEWAL_MS;
   const fitsRenewal = wait.since <= stillSince && wait.lastAskedAt >= retriesAt - RENEWAL_SLACK_MS;
   return isOlder && takesWrites && fitsRenewal ? retriesAt : Infinity;
-}
-
-const podToldAt = new WeakMap<Backend, number>();
-
-function cut(connection: Connection, why: string, turn: Turn): number {
-  const { backend } = connection;
-  const clients = noteClients(backend, [connection], turn.now);
-  backend.cut(connection, 'dead', turn.now);
-  // A pod can bring this about as often as it likes, so only the metrics count each one.
-  if (connection.isPod) {
-    if (turn.now < (podToldAt.get(backend) ?? -Infinity) + REPORTS.eventGapMs) return Infinity;
-    podToldAt.set(backend, turn.now);
-  }
-  const reason = `the connection is dead: ${why}, and a new one works`;
-  turn.emit({ type: 'cut', ...clients, cause: 'dead', reason });
-  return Infinity;
 }

@@ -9,14 +9,6 @@ import type { Turn } from '../turn.js';
 import type { Membership, MoveReason } from '../types.js';
 import { isQuiet, mayAwaitAnswer, untilAtLeisureMs } from './quiet.js';
 
-/** A connection that has none of these is `staying`, until it comes of age. */
-type State =
-  | { readonly name: 'draining'; readonly at: number }
-  /** `--drain-timeout 0`, which waits for nothing. */
-  | { readonly name: 'ousted' }
-  /** A server that this node prefers is ready. */
-  | { readonly name: 'misplaced'; readonly since: number };
-
 interface Due {
   readonly reason: MoveReason;
   readonly at: number;
@@ -24,7 +16,10 @@ interface Due {
 }
 
 export class Moves {
-  private readonly states = new WeakMap<Connection, State>();
+  /** When each is to leave a server that is no member; -Infinity under `--drain-timeout 0`. */
+  private readonly drainsAt = new WeakMap<Connection, number>();
+  /** Since when a server that this node prefers has been ready. */
+  private readonly misplacedSince = new WeakMap<Connection, number>();
   /** No connection of the backend is due before this. Without an entry, it is to be looked at. */
   private lookAt = new WeakMap<Backend, number>();
   /** Infinity while no member is ready. */
@@ -53,101 +48,72 @@ export class Moves {
   }
 
   membershipChanged(backend: Backend, was: Membership, mayGiveWay: boolean, turn: Turn): void {
-    const { drainTimeout } = turn.settings;
     const { membership } = backend;
+    const isAtOnce = turn.settings.drainTimeout === 0 && !mayGiveWay;
     for (const connection of backend.connections) {
-      if (membership === 'member') this.states.delete(connection);
-      else if (was !== 'member' && membership !== 'draining') continue;
-      else if (drainTimeout === 0 && !mayGiveWay) this.states.set(connection, { name: 'ousted' });
-      else this.drainFrom(connection, turn);
+      this.misplacedSince.delete(connection);
+      if (membership === 'member') this.drainsAt.delete(connection);
+      else if (was === 'member' || membership === 'draining')
+        this.drainsAt.set(connection, isAtOnce ? -Infinity : drainEnd(turn));
     }
   }
 
-  /** Returns when it next needs to look. */
-  advance(backends: readonly Backend[], turn: Turn): number {
+  advance(backends: readonly Backend[], turn: Turn): void {
     const { now, settings } = turn;
     const memberIsReady = backends.some((backend) => backend.isReadyMember);
     this.memberReadySince = memberIsReady ? Math.min(this.memberReadySince, now) : Infinity;
-    if (settings.maxConnectionAge !== this.age.limitMs) {
+    if (settings.maxConnectionAge !== this.age.limitMs)
       this.age = { limitMs: settings.maxConnectionAge, setAt: now };
-    }
-    if (now < this.restsUntil) return this.restsUntil;
-    let deadline = Infinity;
+    if (turn.waitUntil(this.restsUntil)) return;
     let looked = 0;
     for (const backend of backends) {
-      let lookAt = this.lookAt.get(backend) ?? now;
-      if (lookAt <= now) {
-        lookAt = Infinity;
-        looked += backend.connections.size;
-        for (const one of backend.connections) lookAt = Math.min(lookAt, this.review(one, turn));
-        this.lookAt.set(backend, lookAt);
-      }
-      deadline = Math.min(deadline, lookAt);
+      if (turn.waitUntil(this.lookAt.get(backend) ?? now)) continue;
+      let lookAt = Infinity;
+      looked += backend.connections.size;
+      for (const one of backend.connections) lookAt = Math.min(lookAt, this.review(one, turn));
+      this.lookAt.set(backend, lookAt);
+      turn.wakeBy(lookAt);
     }
     this.restsUntil = restedAt(now, looked);
-    return deadline;
   }
 
   /** Returns when to look at the connection again. */
   private review(connection: Connection, turn: Turn): number {
-    if (this.states.get(connection)?.name === 'ousted') {
-      return this.move(connection, 'drain', 'close', turn);
-    }
+    const { health, membership } = connection.backend;
+    if (this.drainsAt.get(connection) === -Infinity) return this.move(connection, 'drain', turn);
     // A server that is shutting down moves its clients with GOAWAY, which loses nothing.
-    if (this.memberReadySince === Infinity || connection.backend.health === 'shutting-down') {
-      return Infinity;
-    }
+    if (this.memberReadySince === Infinity || health === 'shutting-down') return Infinity;
     const aged: Due = { reason: 'age', at: this.agedAt(connection) };
     const placed =
-      connection.backend.membership === 'member'
-        ? this.returnOf(connection, turn)
-        : this.drainOf(connection, turn);
+      membership === 'member' ? this.returnOf(connection, turn) : this.drainOf(connection, turn);
     if (placed.at <= turn.now) return this.leave(connection, placed, turn);
     return Math.min(placed.at, aged.at <= turn.now ? this.leave(connection, aged, turn) : aged.at);
   }
 
   private drainOf(connection: Connection, turn: Turn): Due {
-    const state = this.states.get(connection);
-    if (state?.name === 'draining') {
-      return { reason: 'drain', at: Math.max(state.at, this.memberReadySince) };
-    }
-    // It came here as a last resort.
+    // One that came here as a last resort begins to drain once a member has stayed ready.
     const stayedAt = this.memberReadySince + timings.MEMBER_STAYED_MS;
-    return {
-      reason: 'drain',
-      at: turn.now < stayedAt ? stayedAt : this.drainFrom(connection, turn),
-    };
-  }
-
-  private drainFrom(connection: Connection, { now, settings, random }: Turn): number {
-    const at = now + jittered(settings.drainTimeout, random);
-    this.states.set(connection, { name: 'draining', at });
-    return at;
+    if (!this.drainsAt.has(connection) && turn.now >= stayedAt)
+      this.drainsAt.set(connection, drainEnd(turn));
+    const at = Math.max(this.drainsAt.get(connection) ?? stayedAt, this.memberReadySince);
+    return { reason: 'drain', at };
   }
 
   private returnOf(connection: Connection, turn: Turn): Due {
     const target = this.betterThan(connection);
-    if (!target) {
-      // A moment's suspicion of the better server does not start the wait again.
-      const best = this.preferences.first(({ health }) => health === 'suspect', connection.peer);
-      if (!best || this.preferences.compare(best, connection.backend, connection.peer) >= 0)
-        this.states.delete(connection);
-      return { reason: 'return', at: Infinity };
-    }
-    const state = this.states.get(connection);
-    const since = state?.name === 'misplaced' ? state.since : turn.now;
-    this.states.set(connection, { name: 'misplaced', since });
-    return { reason: 'return', at: returnsAt(connection, since, target, turn), target };
+    const since = this.misplacedSince.get(connection) ?? turn.now;
+    if (target) this.misplacedSince.set(connection, since);
+    // A moment's suspicion of the better server does not start the wait again.
+    else if (!this.betterThan(connection, 'suspect')) this.misplacedSince.delete(connection);
+    const at = target ? returnsAt(connection, since, target, turn) : Infinity;
+    return { reason: 'return', at, target };
   }
 
-  private betterThan({ backend, peer, isPod }: Connection): Backend | undefined {
-    if (isPod) return undefined;
-    const best = this.preferences.first((one) => one.health === 'ready', peer);
-    const isBetter = best && this.preferences.compare(best, backend, peer) < 0;
+  private betterThan({ backend, peer, isPod }: Connection, health = 'ready'): Backend | undefined {
+    const best = isPod ? undefined : this.preferences.first((one) => one.health === health, peer);
+    if (!best || this.preferences.compare(best, backend, peer) >= 0) return undefined;
     // A new connection would pass over a server that hides its readiness for one that shows it.
-    return isBetter && (!best.evidence.hidesReadiness || backend.evidence.hidesReadiness)
-      ? best
-      : undefined;
+    return !best.evidence.hidesReadiness || backend.evidence.hidesReadiness ? best : undefined;
   }
 
   /** Give or take a fifth. Those that were too old when the limit was set go over one whole age. */
@@ -168,27 +134,23 @@ export class Moves {
       const waitMs = untilAtLeisureMs(connection, now);
       if (waitMs > 0) return now + waitMs;
     }
-    if (isQuiet(activity)) {
-      const mayGo = !target || isShownQuick(target, turn);
-      return mayGo ? this.move(connection, reason, 'close', turn) : soon;
-    }
+    if (isQuiet(activity))
+      return !target || isShownQuick(target, turn) ? this.move(connection, reason, turn) : soon;
     if (now < at + timings.QUIET_WAIT_MS) return soon;
     if (reason !== 'drain') return now + jittered(timings.STREAM_GAP_MS, turn.random);
     if (mayAwaitAnswer(activity) && now < at + timings.REQUEST_LIMIT_MS) return soon;
-    return this.move(connection, reason, 'reset', turn);
+    return this.move(connection, reason, turn, true);
   }
 
-  private move(
-    connection: Connection,
-    reason: MoveReason,
-    how: 'close' | 'reset',
-    turn: Turn,
-  ): number {
+  private move(connection: Connection, reason: MoveReason, turn: Turn, isForced = false): number {
     const { backend } = connection;
     const client = connection.control.client();
-    backend.move(connection, reason, how);
+    backend.move(connection, reason, isForced ? 'reset' : 'close');
     const to = this.nextPick(connection.peer)?.address ?? null;
     turn.emit({ type: 'move', address: backend.address, to, client, reason });
     return Infinity;
   }
 }
+
+const drainEnd = ({ now, settings, random }: Turn): number =>
+  now + jittered(settings.drainTimeout, random);

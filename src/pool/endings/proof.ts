@@ -6,7 +6,6 @@ import type { Backend } from '../backend.js';
 import { FAULTS, type Fault } from '../health/faults.js';
 import { MAX_ASKED } from '../health/probes.js';
 import type { Speed } from '../health/speed.js';
-import { slowProbeMs } from '../health/timers.js';
 import {
   HEAD_START_SHARE,
   LASTING_SHARE,
@@ -26,8 +25,7 @@ const NEW_CHECK_TRIPS = 5; // a life probe on a new connection, and then a check
 export class Proof {
   /** Those that do better, as of the last `advance`. */
   witnesses: readonly Backend[] = [];
-  /** Whether some other server does better, and is not calm yet. */
-  awaitsCalm = false;
+  private hasWarned = false;
   private witnessedAt = -Infinity;
   private secondAskFrom = -Infinity;
   private chosen: readonly Backend[] | undefined;
@@ -46,8 +44,12 @@ export class Proof {
     const from = Math.max(fault.witnessFrom, this.secondAskFrom, freshFrom);
     const better = others.filter((other) => passedAt(other, fault, turn) >= from);
     this.witnesses = better.filter((one) => passedAt(one, fault, turn) >= calmAt(one, this.since));
-    this.awaitsCalm = better.length > 0 && this.witnesses.length === 0;
     if (this.witnesses.length === 0) {
+      if (better.length > 0 && fault.isConfirmed && !this.hasWarned) {
+        this.hasWarned = true;
+        const message = `not cutting ${this.accused.address} (${fault.kind}) yet: the other backends have not been answering well for long enough`;
+        turn.emit({ type: 'warning', message });
+      }
       if (fault.speed) this.askToServe(fault.speed, others, [fault.witnessFrom, from], turn);
       else askToCheck(fault, others, from, turn);
       return Infinity;
@@ -70,7 +72,7 @@ export class Proof {
     const { probe } = FAULTS[kind];
     const headStartMs = turn.settings.stallTimeout * HEAD_START_SHARE;
     let from = this.witnessedAt;
-    let waitMs = slowProbeMs(evidence, turn);
+    let waitMs = evidence.slowProbeMs(turn);
     let earliest = turn.now;
     if (kind === 'unready') from += headStartMs;
     if (probe === 'life') waitMs = evidence.stallMs(turn) * LATE_SHARE;
@@ -86,7 +88,7 @@ export class Proof {
     const waiting = evidence.probes.underWay(probe);
     if (!waiting) return earliest;
     const askedAt = speed ? (waiting.connectedAt ?? Infinity) : waiting.sentAt;
-    const lastedAt = (speed?.laggingSince ?? Infinity) + turn.settings.stallTimeout * LASTING_SHARE;
+    const lastedAt = (speed?.lag?.since ?? Infinity) + turn.settings.stallTimeout * LASTING_SHARE;
     // Until then, new tries may clear an unlucky server. The margin is for asking a witness again.
     if (turn.now >= lastedAt && askedAt < Infinity) waiting.awaitedUntil = askedAt + 1.5 * waitMs;
     return Math.max(earliest, askedAt + waitMs);
@@ -151,7 +153,7 @@ function passedAt(other: Backend, { kind, since, speed }: Fault, turn: Turn): nu
     const { sentAt, quickMs = Infinity } = sameAs(speed, other);
     return SLOWER_BY * quickMs < (speed.lag?.ms ?? Infinity) ? sentAt : -Infinity;
   }
-  if (!readiness.good) return (readiness.failure && readiness.hadEtcdAt) ?? -Infinity;
+  if (!readiness.good) return readiness.failure?.hadEtcdAt ?? -Infinity;
   if (FAULTS[kind].probe === 'readiness' && hidesReadiness) return -Infinity;
   if (kind !== 'flapping') return readiness.good.sentAt;
   // The fault will be over before a cached 200 has expired, so only a real request can tell.
@@ -171,7 +173,7 @@ function mayServe(other: Backend, isForHeartbeat: boolean): boolean {
   const { readiness, faults } = other.evidence;
   if (!isForHeartbeat)
     return !!readiness.good && faults.every((one) => one.speed && !one.isConfirmed);
-  const hasEtcd = readiness.failure ? readiness.hadEtcdAt !== undefined : !!readiness.good;
+  const hasEtcd = !!readiness.good || readiness.failure?.hadEtcdAt !== undefined;
   return hasEtcd && faults.every(({ speed, kind }) => speed || kind === 'unready');
 }
 

@@ -2,7 +2,7 @@
 import { CACHED_VERDICT_MS, HANG_SHARE, LASTING_SHARE } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { CutReason, Health, ProbeKind } from '../types.js';
-import type { Machines } from './machines.js';
+import type { Evidence } from './evidence.js';
 import { stillWaits } from './inquiry.js';
 import type { Speed } from './speed.js';
 
@@ -41,50 +41,41 @@ export interface Fault {
 }
 
 /** In the order of `FAULTS`. */
-export function faultsOf(machines: Machines, turn: Turn): Fault[] {
-  const { life, readiness, reads, writes } = machines;
+export function faultsOf(evidence: Evidence, turn: Turn): Fault[] {
+  const { life, readiness, standing, reads, writes } = evidence;
   const { doubt, refusal } = life;
+  const { state, failure } = readiness;
   const faults: Fault[] = [];
-  const add = (kind: Fault['kind'], reason: string, since: number, isConfirmed = true): void => {
-    const ripeAt = isConfirmed ? since : Infinity;
-    faults.push({ kind, reason, isConfirmed, since, witnessFrom: since, ripeAt });
-  };
-  if (doubt && life.name !== 'doubted')
-    add('silent', doubt.reason, doubt.raisedAt, life.name === 'silent');
+  const add = (kind: Fault['kind'], reason: string, since: number, rest?: Partial<Fault>): number =>
+    faults.push({ kind, reason, since, isConfirmed: true, witnessFrom: since, ripeAt: 0, ...rest });
+  if (doubt?.stage === 'redialing')
+    add('silent', doubt.reason, doubt.raisedAt, { isConfirmed: false, ripeAt: Infinity });
+  if (doubt?.stage === 'silent') add('silent', doubt.reason, doubt.raisedAt);
   if (refusal) add('refusing', refusal.reason, refusal.since);
-  if (readiness.name === 'shutting-down') add('stopping', 'readyz: shutdown has begun', turn.now);
-  for (const speed of [reads, writes]) faults.push(...slowness(speed, !doubt, turn));
-  const { failure, confirmedAt } = readiness;
-  if (!failure) return faults;
-  if (failure.isFlap) add('flapping', 'flapping: its checks keep failing', failure.since);
-  const unready: Fault = {
-    kind: 'unready',
-    reason: failure.reason,
-    isConfirmed: confirmedAt !== undefined || machines.standing.outage !== undefined,
-    since: failure.since,
-    // An earlier 200 may be one that the witness cached before a shared fault.
-    witnessFrom: failure.faultBy + CACHED_VERDICT_MS,
-    ripeAt: confirmedAt ?? Infinity,
-  };
-  return [...faults, unready];
-}
-
-function slowness(speed: Speed, isAlive: boolean, { now, settings }: Turn): Fault[] {
-  const { lag, whySlow, inquiry } = speed;
-  const open = isAlive && inquiry.open?.laggedAt !== undefined ? inquiry.open : undefined;
-  if (!lag || (!open && whySlow === undefined)) return [];
-  // If it has taken a write since the Lease stood still, one that hangs may be a webhook's bad luck.
-  const isLuck = speed.probe === 'write' && inquiry.wasCleared;
-  const hangs = lag.ms === undefined && stillWaits(open) && !open?.isPods && !isLuck;
-  const hungAt = hangs ? (open?.since ?? Infinity) + settings.stallTimeout * HANG_SHARE : Infinity;
-  const fault: Fault = {
-    kind: speed.probe === 'write' ? 'unwritable' : 'slow',
-    reason: whySlow ?? lag.reason,
-    isConfirmed: whySlow !== undefined,
-    since: open?.since ?? now,
-    witnessFrom: open?.laggedAt ?? Infinity,
-    ripeAt: Math.min(hungAt, speed.laggingSince + settings.stallTimeout * LASTING_SHARE),
-    speed,
-  };
-  return [fault];
+  if (state.name === 'shutting-down') add('stopping', 'readyz: shutdown has begun', turn.now);
+  for (const speed of [reads, writes]) {
+    const { lag, slow, inquiry, probe } = speed;
+    const open = !doubt && inquiry.open?.laggedAt !== undefined ? inquiry.open : undefined;
+    if (!lag || (!open && !slow)) continue;
+    const { stallTimeout } = turn.settings;
+    // If it has taken a write since the Lease stood still, one that hangs may be a webhook's bad luck.
+    const isLuck = probe === 'write' && inquiry.wasCleared;
+    const hangs = open && lag.ms === undefined && stillWaits(open) && !open.isPods && !isLuck;
+    const hungAt = hangs ? open.since + stallTimeout * HANG_SHARE : Infinity;
+    add(probe === 'write' ? 'unwritable' : 'slow', (slow ?? lag).reason, open?.since ?? turn.now, {
+      isConfirmed: slow !== undefined,
+      witnessFrom: open?.laggedAt ?? Infinity,
+      ripeAt: Math.min(hungAt, lag.since + stallTimeout * LASTING_SHARE),
+      speed,
+    });
+  }
+  if (failure?.isFlap) add('flapping', 'flapping: its checks keep failing', failure.since);
+  if (failure)
+    add('unready', failure.reason, failure.since, {
+      isConfirmed: failure.confirmedAt !== undefined || standing.outage !== undefined,
+      // An earlier 200 may be one that the witness cached before a shared fault.
+      witnessFrom: failure.faultBy + CACHED_VERDICT_MS,
+      ripeAt: failure.confirmedAt ?? Infinity,
+    });
+  return faults;
 }

@@ -76,8 +76,7 @@ export class Heartbeat {
     else evidence.pace.checkBy(turn.now);
   }
 
-  /** Returns when it next needs to look. */
-  advance(backends: readonly Backend[], turn: Turn): number {
+  advance(backends: readonly Backend[], turn: Turn): void {
     const { now } = turn;
     this.catchUp(turn);
     // A server that refuses a client also closes its connection, so recent use counts too.
@@ -94,11 +93,10 @@ export class Heartbeat {
       if (!this.isOverdue || !used.includes(backend)) writes.inquiry.drop();
       else if (canBeAsked) writes.inquiry.guessed({ isUrgent: this.isFailing(now) });
     }
-    if (used.length === 0) return Infinity;
+    if (used.length === 0) return;
     this.needRead(used.find(isWell) ?? backends.find(isWell));
     if (this.isFailing(now) && this.stillSince !== undefined) this.lookAhead(backends, now);
-    const failsAt = this.dueAt + FAILING_MS;
-    return now < failsAt ? failsAt : Infinity;
+    turn.waitUntil(this.dueAt + FAILING_MS);
   }
 
   private get isOverdue(): boolean {

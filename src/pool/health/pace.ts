@@ -1,60 +1,83 @@
-/** When a backend's next routine check is due. */
-import { backoffMs, jittered } from '../../values/backoff.js';
-import { CONFIRM_MS, CONFIRM_SPREAD_MS, UNSETTLED } from '../timings.js';
+/** Which probes a backend's own state calls for, and when. */
+import { backoffMs, doubled, jittered } from '../../values/backoff.js';
+import * as timings from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { ProbeResult } from '../types.js';
-import type { Machines } from './machines.js';
+import type { Evidence } from './evidence.js';
 
-/** What the backend is to this node, which sets how often it is probed. */
-export interface Use {
-  /** Until the next check, if nothing calls for one sooner. */
+const { UNSETTLED } = timings;
+
+export class Pace {
+  /** When the next routine check is due. One that was sent by then does not count. */
+  dueAt = 0;
+  /** The kind of result that the last check had, and how many just before it had the same. */
+  private last: { of?: ProbeResult['kind']; streak: number; at: number } = { streak: 0, at: -1 };
+
+  /** A check that is over does not count, even if it was sent at the same instant. */
+  checkBy(time: number): void {
+    this.dueAt = Math.min(this.dueAt, Math.max(time, this.last.at + 1));
+  }
+
+  /** `routineMs` is the wait if nothing calls for a check sooner. */
+  answered(evidence: Evidence, { kind }: ProbeResult, use: Use, turn: Turn): void {
+    // While new connections fail, good checks on the kept one must not restart the back-off.
+    const of = evidence.life.refusal ? 'refused' : kind;
+    this.last = { of, streak: this.last.of === of ? this.last.streak + 1 : 0, at: turn.now };
+    const waitMs = this.waitMs(evidence, kind, use.hasClients, turn);
+    this.dueAt = turn.now + Math.max(1, Math.min(waitMs, use.routineMs));
+  }
+
+  private waitMs(evidence: Evidence, kind: string, hasClients: boolean, turn: Turn): number {
+    const { readiness, standing, penalty, roundTrip } = evidence;
+    const { now, random } = turn;
+    const awaitedAt = readiness.confirmsAt ?? standing.outage?.recoversAt ?? now;
+    // Once that time has passed, a check that could not be made is repeated with the usual back-off.
+    if (awaitedAt > now) {
+      const spreadMs = hasClients || standing.outage ? 0 : random() * timings.CONFIRM_SPREAD_MS;
+      return awaitedAt - now + spreadMs;
+    }
+    const isGood = kind === 'ready' || kind === 'hidden';
+    if (isGood && roundTrip.isInDoubt) return 0;
+    if (kind === 'ready' && !standing.outage)
+      return hasClients && penalty.hasJustLapsed(now) ? timings.CONFIRM_MS : Infinity;
+    // A server that hides its readiness may only be starting, so checks back off from a short gap.
+    if (kind === 'hidden' && !standing.outage)
+      return backoffMs({ ...UNSETTLED, maxMs: Infinity }, this.last.streak, random);
+    // A whole fleet sees a lost etcd at once, so only a server that is down or starting is checked often.
+    if (isGood || readiness.failure?.isLapse) return jittered(UNSETTLED.maxMs, random);
+    return backoffMs(UNSETTLED, this.last.streak, random);
+  }
+}
+
+interface Use {
   readonly routineMs: number;
   readonly hasClients: boolean;
 }
 
-export class Pace {
-  /** A check that was sent by then does not count. */
-  dueAt = 0;
-  /** How often in a row the checks have had this kind of result. */
-  private streak: { readonly of: ProbeResult['kind']; readonly length: number } | undefined;
-  private answeredAt = -Infinity;
-
-  /** A check that is over does not count, even if it was sent at the same instant. */
-  checkBy(time: number): void {
-    this.dueAt = Math.min(this.dueAt, Math.max(time, this.answeredAt + 1));
+export function stateNeeds(evidence: Evidence, { settings }: Turn): void {
+  const { life, readiness, probes, pace, roundTrip } = evidence;
+  const { good } = readiness;
+  probes.need('readiness', pace.dueAt);
+  probes.need('readiness', life.doubt?.raisedAt ?? Infinity);
+  if (good?.hung) probes.need('readiness', good.at + roundTrip.stretch(timings.RECHECK_MS));
+  probes.need('life', life.redialedAt ?? Infinity);
+  const [dialedAt, isDialing] = [probes.sentAt('life'), probes.underWay('life')];
+  if (life.questionedAt !== undefined)
+    probes.need('life', isDialing ? life.questionedAt : Math.max(0, dialedAt + 1));
+  if (life.doubt?.cause === 'no route' && !isDialing) {
+    // The kept connection may have lost its address, and then would never say that the route is back.
+    const gapMs = Math.max(UNSETTLED.firstMs, (dialedAt - life.doubt.since) / 4);
+    probes.need('life', dialedAt + Math.min(UNSETTLED.maxMs, gapMs));
   }
-
-  answered(machines: Machines, { kind }: ProbeResult, use: Use, turn: Turn): void {
-    // While new connections fail, good checks on the kept one must not restart the back-off.
-    const of = machines.life.refusal ? 'refused' : kind;
-    this.streak = { of, length: this.streak?.of === of ? this.streak.length + 1 : 0 };
-    const waitMs = waitAfter(machines, kind, this.streak.length, use, turn);
-    this.answeredAt = turn.now;
-    this.dueAt = turn.now + Math.max(1, Math.min(waitMs, use.routineMs));
+  for (const { probe, slow, sentAt, inquiry } of [evidence.reads, evidence.writes]) {
+    if (good && slow)
+      probes.need(probe, probes.sentAt(probe) + doubled(timings.RETEST, slow.retests));
+    if (!inquiry.open) continue;
+    probes.need(probe, inquiry.open.since);
+    // The trouble must be shown to last, and a webhook may hang only some writes.
+    const waiting = probes.underWay(probe);
+    const againAt = sentAt + settings.stallTimeout * timings.LATE_SHARE;
+    if (!waiting || (probe === 'write' && waiting.sentAt === sentAt))
+      probes.need(probe, Math.max(againAt, probes.awaitedUntil(probe)));
   }
-}
-
-function waitAfter(
-  { readiness, standing, penalty, roundTrip }: Machines,
-  kind: ProbeResult['kind'],
-  streak: number,
-  { hasClients }: Use,
-  { now, random }: Turn,
-): number {
-  const awaitedAt = readiness.confirmsAt ?? standing.recoversAt;
-  // Once that time has passed, a check that could not be made is repeated with the usual back-off.
-  if (awaitedAt !== undefined && awaitedAt > now) {
-    const spreadMs = hasClients || standing.outage ? 0 : random() * CONFIRM_SPREAD_MS;
-    return awaitedAt - now + spreadMs;
-  }
-  const isGood = kind === 'ready' || kind === 'hidden';
-  if (isGood && roundTrip.isInDoubt) return 0;
-  if (isGood && !standing.outage) {
-    // A server that hides its readiness may only be starting, so checks back off from a short gap.
-    if (kind === 'hidden') return backoffMs({ ...UNSETTLED, maxMs: Infinity }, streak, random);
-    return hasClients && penalty.hasJustLapsed(now) ? CONFIRM_MS : Infinity;
-  }
-  // A whole fleet sees a lost etcd at once, so only a server that is down or starting is checked often.
-  if (isGood || readiness.failure?.isLapse) return jittered(UNSETTLED.maxMs, random);
-  return backoffMs(UNSETTLED, streak, random);
 }

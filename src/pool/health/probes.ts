@@ -3,6 +3,7 @@
  * that are due. Nothing else sends one.
  */
 import { PROBE_GAP_MS } from '../timings.js';
+import type { Turn } from '../turn.js';
 import type { ProbeKind } from '../types.js';
 
 /** All the others in a control plane of five. Asking more would only add load. */
@@ -19,9 +20,6 @@ export interface Probe {
   awaitedUntil?: number;
 }
 
-/** Sends the probe, and returns a function that abandons it. */
-export type SendProbe = (probe: Probe) => () => void;
-
 /** An `overtaken` readiness probe waits on a connection that is no longer the kept one. */
 type Lane = ProbeKind | 'overtaken';
 
@@ -30,7 +28,8 @@ export class Probes {
   private readonly lastSentAt = new Map<ProbeKind, number>();
   private readonly needs = new Map<ProbeKind, number>();
 
-  constructor(private readonly sendProbe: SendProbe) {}
+  /** `sendProbe` returns a function that abandons the probe. */
+  constructor(private readonly sendProbe: (probe: Probe) => () => void) {}
 
   get hasBegun(): boolean {
     return this.lastSentAt.size > 0;
@@ -66,17 +65,14 @@ export class Probes {
     this.needs.set(kind, Math.min(since, this.needs.get(kind) ?? Infinity));
   }
 
-  /** A new probe replaces an older one, except that a check waits for it. Returns when more are due. */
-  sendDue(now: number): number {
-    let deadline = Infinity;
+  /** A new probe replaces an older one, except that a check waits for it. */
+  sendDue(turn: Turn): void {
     for (const [kind, since] of this.needs) {
       if (kind === 'readiness' && this.lanes.has(kind)) continue;
       const dueAt = Math.max(since, this.sentAt(kind) + PROBE_GAP_MS[kind]);
-      if (dueAt <= now) this.send({ kind, sentAt: now, isRepeat: false });
-      else deadline = Math.min(deadline, dueAt);
+      if (!turn.waitUntil(dueAt)) this.send({ kind, sentAt: turn.now, isRepeat: false });
     }
     this.needs.clear();
-    return deadline;
   }
 
   /** A life probe is back before an older readiness probe, whose connection may be lost. Asks again. */

@@ -3,17 +3,13 @@ import { MEMORY_MS } from '../timings.js';
 
 /** Spaces something out, further each time, until it has gone unused for a while. */
 export class Ration {
-  private closedUntil = -Infinity;
+  opensAt = -Infinity;
   private streak = 0;
 
   constructor(private readonly gaps: Backoff) {}
 
-  get opensAt(): number {
-    return this.closedUntil;
-  }
-
   use(now: number): void {
-    if (now - this.closedUntil > MEMORY_MS) this.streak = 0;
-    this.closedUntil = now + doubled(this.gaps, this.streak++);
+    if (now - this.opensAt > MEMORY_MS) this.streak = 0;
+    this.opensAt = now + doubled(this.gaps, this.streak++);
   }
 }

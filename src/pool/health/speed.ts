@@ -1,5 +1,4 @@
 /** How the server does on one kind of real request. Only a quicker server can make it `slow`. */
-import { doubled } from '../../values/backoff.js';
 import { RETEST } from '../timings.js';
 import { Inquiry } from './inquiry.js';
 
@@ -8,75 +7,48 @@ export interface Lag {
   /** Infinity for a request that failed, and undefined for one that is still under way. */
   readonly ms: number | undefined;
   readonly seenAt: number;
+  /** When the first of the requests that have lagged one after another was sent. */
+  readonly since: number;
 }
-
-/** `sentAt` is that of the last request that the state rests on. */
-type State = { readonly sentAt: number } & (
-  | { readonly name: 'untimed' }
-  | { readonly name: 'quick'; readonly ms: number }
-  | { readonly name: 'lagging'; readonly lag: Lag }
-  | { readonly name: 'slow'; readonly lag: Lag; readonly reason: string; readonly retests: number }
-);
 
 export class Speed {
   readonly inquiry = new Inquiry();
-  /** When the first of the requests that have lagged one after another was sent. */
-  laggingSince = -Infinity;
-  /** Until when a lag could have gone unseen, because this machine could not send the request. */
+  /** When the last request was sent. It was quick, or it lagged, or it could not be timed. */
+  sentAt = -Infinity;
+  quickMs: number | undefined;
+  lag: Lag | undefined;
+  /** Set from when another server has outpaced it, until it no longer lags. */
+  slow: { readonly reason: string; readonly retests: number } | undefined;
   unseenUntil = -Infinity;
-  private state: State = { name: 'untimed', sentAt: -Infinity };
 
   constructor(readonly probe: 'request' | 'write') {}
 
-  get sentAt(): number {
-    return this.state.sentAt;
-  }
-
-  get quickMs(): number | undefined {
-    return this.state.name === 'quick' ? this.state.ms : undefined;
-  }
-
-  get lag(): Lag | undefined {
-    return 'lag' in this.state ? this.state.lag : undefined;
-  }
-
-  get whySlow(): string | undefined {
-    return this.state.name === 'slow' ? this.state.reason : undefined;
-  }
-
-  /** How long after the last request a slow server is asked again. */
-  get retestMs(): number {
-    const { state } = this;
-    return state.name === 'slow' ? doubled(RETEST, state.retests) : Infinity;
-  }
-
   served(sentAt: number, ms: number): void {
-    this.state = { name: 'quick', sentAt, ms };
+    [this.sentAt, this.quickMs, this.lag, this.slow] = [sentAt, ms, undefined, undefined];
     this.unseenUntil = Math.min(this.unseenUntil, sentAt);
     this.inquiry.cleared(sentAt);
   }
 
-  lagged(sentAt: number, lag: Lag): void {
-    const { state } = this;
-    const isSameInquiry = state.sentAt >= (this.inquiry.open?.since ?? Infinity);
-    const follows = isSameInquiry || sentAt - state.sentAt <= RETEST.firstMs;
-    if (!this.lag || !follows) this.laggingSince = sentAt;
-    this.state =
-      state.name === 'slow'
-        ? { ...state, sentAt, lag, retests: state.retests + Number(sentAt > state.sentAt) }
-        : { name: 'lagging', sentAt, lag };
-    this.inquiry.lagged(sentAt, lag.seenAt);
+  lagged(sentAt: number, how: string, ms: number | undefined, now: number): void {
+    const { lag, slow } = this;
+    const isSameInquiry = this.sentAt >= (this.inquiry.open?.since ?? Infinity);
+    const follows = isSameInquiry || sentAt - this.sentAt <= RETEST.firstMs;
+    const reason = `${this.probe === 'write' ? 'a write to the Lease' : 'a real request'} ${how}`;
+    this.lag = { reason, ms, seenAt: now, since: lag && follows ? lag.since : sentAt };
+    if (slow && sentAt > this.sentAt) this.slow = { ...slow, retests: slow.retests + 1 };
+    [this.sentAt, this.quickMs] = [sentAt, undefined];
+    this.inquiry.lagged(sentAt, now);
   }
 
   outpaced(reason: string): void {
-    const { state } = this;
-    if (state.name === 'lagging') this.state = { ...state, name: 'slow', reason, retests: 0 };
+    if (this.lag) this.slow ??= { reason, retests: 0 };
     this.inquiry.drop();
   }
 
   /** No such request is allowed, or the server could not be asked. */
   forget(sentAt: number): void {
-    this.state = { name: 'untimed', sentAt };
+    this.sentAt = sentAt;
+    this.quickMs = this.lag = this.slow = undefined;
     this.inquiry.drop();
   }
 }

@@ -2,38 +2,23 @@
 import type { Verdict } from '../types.js';
 import type { Penalty } from './penalty.js';
 
-type State =
-  | { readonly name: 'in' }
-  | { readonly name: 'out'; readonly outage: Verdict; readonly since: number }
-  | { readonly name: 'recovering'; readonly outage: Verdict; readonly until: number };
-
 export class Standing {
-  private state: State = { name: 'in' };
+  /** Undefined while it is in. After one good check, `recoversAt` is when the second may count. */
+  outage: (Verdict & { readonly since: number; readonly recoversAt?: number }) | undefined;
 
   constructor(private readonly penalty: Penalty) {}
 
-  get outage(): Verdict | undefined {
-    return this.state.name === 'in' ? undefined : this.state.outage;
-  }
-
-  /** When the second good check may count, once there has been a first. */
-  get recoversAt(): number | undefined {
-    return this.state.name === 'recovering' ? this.state.until : undefined;
-  }
-
-  wentOut(outage: Verdict, since: number): void {
-    const { state } = this;
-    this.state = { name: 'out', outage, since: state.name === 'out' ? state.since : since };
+  wentOut(verdict: Verdict, since: number): void {
+    const { outage } = this;
+    const goesOn = outage && outage.recoversAt === undefined;
+    this.outage = { ...verdict, since: goesOn ? outage.since : since };
   }
 
   passed(now: number): void {
-    const { state, penalty } = this;
-    if (state.name === 'out') {
-      penalty.lapsed(state.since, now);
-      const until = now + penalty.recoveryMs(now);
-      this.state = { name: 'recovering', outage: state.outage, until };
-    } else if (state.name === 'recovering' && now >= state.until) {
-      this.state = { name: 'in' };
-    }
+    const { outage, penalty } = this;
+    if (outage && outage.recoversAt === undefined) {
+      penalty.lapsed(outage.since, now);
+      this.outage = { ...outage, recoversAt: now + penalty.recoveryMs(now) };
+    } else if (now >= (outage?.recoversAt ?? Infinity)) this.outage = undefined;
   }
 }

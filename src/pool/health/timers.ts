@@ -1,38 +1,22 @@
-/** What the passing of time does to a backend's health, and which probes its state calls for. */
+/** What the passing of time does to a backend's health. */
 import { formatDuration } from '../../values/duration.js';
 import * as timings from '../timings.js';
 import type { Turn } from '../turn.js';
-import { takeLag } from './answers.js';
 import type { Evidence } from './evidence.js';
 import type { Speed } from './speed.js';
 
 // An inquiry lasts this many stall time-outs: time for a lag to last, and for a proof after that.
 const INQUIRY_STALLS = 5;
 
-/** Says whether a time has come. A timer that is not running is due at Infinity. */
+/** Says whether a timer fires. One that is not running is due at Infinity. */
 type IsDue = (time: number) => boolean;
 
 /** A probe is given up after `limitMs`. */
-export function fireTimers(evidence: Evidence, turn: Turn, limitMs: number): void {
-  evidence.readiness.review();
-  runTimers(evidence, turn, limitMs, (time) => turn.now >= time);
-}
-
-export function nextTimerAt(evidence: Evidence, turn: Turn, limitMs: number): number {
-  const isTimingSilence = evidence.life.deadline(evidence.stallMs(turn), turn.pausedAt) < Infinity;
-  let nextAt = isTimingSilence ? turn.now + timings.CLOCK_READ_MS : Infinity;
-  runTimers(evidence, turn, limitMs, (time) => {
-    nextAt = Math.min(nextAt, time);
-    return false;
-  });
-  return nextAt;
-}
-
-function runTimers(evidence: Evidence, turn: Turn, limitMs: number, isDue: IsDue): void {
+export function runTimers(evidence: Evidence, turn: Turn, limitMs: number, isDue: IsDue): void {
   const { life, readiness, probes, suspicions, reads, writes } = evidence;
   const { now } = turn;
   const stallMs = evidence.stallMs(turn);
-  if (isDue(suspicions.deadline())) takeSuspicions(evidence, turn);
+  if (isDue(suspicions.dueAt)) takeSuspicions(evidence, turn);
   // Beside a slow witness, a proof may wait on a request for longer than the limit.
   const awaitedUntil = Math.max(probes.awaitedUntil('request'), probes.awaitedUntil('write'));
   if (isDue(Math.max(probes.oldestSentAt + limitMs, awaitedUntil)))
@@ -40,16 +24,15 @@ function runTimers(evidence: Evidence, turn: Turn, limitMs: number, isDue: IsDue
 
   // A slow check casts doubt on life only if nothing else has shown life meanwhile.
   const since = probes.underWay('readiness')?.sentAt ?? Infinity;
-  const slowAt = since + slowProbeMs(evidence, turn);
-  if (!life.doubt && !life.heardAfter(since) && !probes.hasOvertaken && isDue(slowAt)) {
+  const slowAt = since + evidence.slowProbeMs(turn);
+  if (!life.doubt && life.heardAt <= since && !probes.hasOvertaken && isDue(slowAt)) {
     const reason = 'a probe has had no answer';
-    life.doubted({ cause: 'silence', reason, since, raisedAt: now }, now);
+    life.doubted({ cause: 'silence', reason, since, raisedAt: now, redialAt: now });
   }
   if (isDue(life.deadline(stallMs, turn.pausedAt))) {
     life.timedOut(now, stallMs);
     // What was asked of a silent server says nothing of its speed once it is back.
-    for (const speed of [reads, writes])
-      if (life.name === 'silent' && speed.whySlow === undefined) speed.forget(now);
+    for (const speed of [reads, writes]) if (life.isSilent && !speed.slow) speed.forget(now);
   }
   // On a live server that has failed a check, a check that hangs is failing again.
   if (!life.doubt && isDue(Math.max(readiness.confirmsAt ?? Infinity, slowAt)))
@@ -71,9 +54,7 @@ function runSpeedTimers(evidence: Evidence, speed: Speed, turn: Turn, isDue: IsD
   const endsAt = (inquiry.open?.since ?? Infinity) + lastsMs;
   if (isDue(Math.max(endsAt, probes.awaitedUntil(speed.probe)))) inquiry.cameToNothing(turn);
   if (isDue(inquiry.dueAt)) inquiry.begin(turn.now);
-  const request = probes.underWay(speed.probe);
-  if (!request) return;
-  const { sentAt, connectedAt } = request;
+  const { sentAt = Infinity, connectedAt } = probes.underWay(speed.probe) ?? {};
   // It is not stretched, or it would stretch to fit the very slowness that it is to find.
   const lateMs = turn.settings.stallTimeout * timings.LATE_SHARE;
   if (connectedAt === undefined) {
@@ -81,7 +62,8 @@ function runSpeedTimers(evidence: Evidence, speed: Speed, turn: Turn, isDue: IsD
     const isAsked = life.questionedAt !== undefined || probes.sentAt('life') >= sentAt;
     if (!isAsked && !standing.outage && isDue(sentAt + lateMs)) life.questioned(turn.now);
   } else if (sentAt > speed.sentAt && isDue(connectedAt + lateMs)) {
-    takeLag(evidence, speed, sentAt, 'hangs', undefined, turn.now);
+    speed.lagged(sentAt, 'hangs', undefined, turn.now);
+    evidence.penalty.troubled(turn.now, turn.now);
   }
 }
 
@@ -92,17 +74,14 @@ function takeSuspicions(evidence: Evidence, turn: Turn): void {
   for (const { cause, reason, since, flow } of suspicions.take(now)) {
     if (cause === 'request' && flow) readiness.requestHung(flow, now);
     if (cause === 'opening' && !standing.outage) life.questioned(now);
-    // A suspicion that was put off must not shorten the time that the server has to answer.
-    const silentSince = Math.max(since, now - slowProbeMs(evidence, turn));
-    life.doubted(
-      {
-        cause: flow || cause === 'pod' ? 'silence' : 'failure',
-        reason,
-        since: silentSince,
-        raisedAt: now,
-      },
-      (probes.underWay('readiness')?.sentAt ?? now) + keptWaitMs,
-    );
+    life.doubted({
+      cause: flow || cause === 'pod' ? 'silence' : 'failure',
+      reason,
+      // A suspicion that was put off must not shorten the time that the server has to answer.
+      since: Math.max(since, now - evidence.slowProbeMs(turn)),
+      raisedAt: now,
+      redialAt: (probes.underWay('readiness')?.sentAt ?? now) + keptWaitMs,
+    });
   }
 }
 
@@ -114,40 +93,4 @@ function giveProbesUp(evidence: Evidence, { now, random }: Turn, limitMs: number
   pace.dueAt = life.doubt ? now + random() * timings.UNSETTLED.firstMs : now;
   if (life.doubt) return;
   readiness.failed(`readyz gave no answer in ${formatDuration(limitMs)}`, check.sentAt, now);
-}
-
-export function stateNeeds(evidence: Evidence, { settings }: Turn): void {
-  const { life, readiness, probes, pace, roundTrip } = evidence;
-  probes.need('readiness', pace.dueAt);
-  probes.need('readiness', life.doubt?.raisedAt ?? Infinity);
-  if (readiness.name === 'rechecking') {
-    probes.need('readiness', (readiness.good?.at ?? 0) + roundTrip.stretch(timings.RECHECK_MS));
-  }
-  probes.need('life', life.redialedAt ?? Infinity);
-  const againAt = Math.max(0, probes.sentAt('life') + 1);
-  if (life.questionedAt !== undefined)
-    probes.need('life', probes.underWay('life') ? life.questionedAt : againAt);
-  if (life.doubt?.cause === 'no route' && !probes.underWay('life')) {
-    // The kept connection may have lost its address, and then would never say that the route is back.
-    const { firstMs, maxMs } = timings.UNSETTLED;
-    const gapMs = (probes.sentAt('life') - life.doubt.since) / 4;
-    probes.need('life', probes.sentAt('life') + Math.min(maxMs, Math.max(firstMs, gapMs)));
-  }
-  for (const speed of [evidence.reads, evidence.writes]) {
-    const { open } = speed.inquiry;
-    if (readiness.good && speed.whySlow !== undefined)
-      probes.need(speed.probe, probes.sentAt(speed.probe) + speed.retestMs);
-    if (open) probes.need(speed.probe, open.since);
-    const waiting = probes.underWay(speed.probe);
-    const isTriedAfresh = speed.probe === 'write' && speed.sentAt === waiting?.sentAt;
-    if (!open || (waiting && !isTriedAfresh)) continue;
-    // The trouble must be shown to last, and a webhook may hang only some writes.
-    const againAt = speed.sentAt + settings.stallTimeout * timings.LATE_SHARE;
-    probes.need(speed.probe, Math.max(againAt, probes.awaitedUntil(speed.probe)));
-  }
-}
-
-/** It stretches with the round trip, since a life probe's handshake would slow a slow server more. */
-export function slowProbeMs(evidence: Evidence, turn: Turn): number {
-  return evidence.roundTrip.stretch(evidence.stallMs(turn) * timings.SLOW_PROBE_SHARE);
 }

@@ -3,47 +3,36 @@ import type { Backend } from '../backend.js';
 import { BLIND_MS, STARTING_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
 
-export class HiddenReadinessWarning {
-  private isGiven = false;
+export class Warnings {
+  private hasToldOfHidden = false;
   private hiddenSince = Infinity;
+  private blindAt = -Infinity;
 
-  /** Returns when it next needs to look. */
-  advance(backends: readonly Backend[], turn: Turn): number {
-    const isHidden = !this.isGiven && backends.some(({ evidence }) => evidence.hidesReadiness);
-    this.hiddenSince = isHidden ? Math.min(this.hiddenSince, turn.now) : Infinity;
-    if (!isHidden) return Infinity;
-    const results = backends.flatMap(({ evidence }) => {
-      const result = evidence.readiness.good?.result;
-      return result?.kind === 'hidden' ? [result] : [];
-    });
-    // A server that is starting says 403.
-    const lasting = results.find(({ status, why }) => status === 401 || why !== undefined);
-    const dueAt = lasting ? turn.now : this.hiddenSince + STARTING_MS;
-    if (dueAt > turn.now) return dueAt;
-    this.isGiven = true;
-    const { status, why } = lasting ?? results[0] ?? {};
-    const fix = why
-      ? 'run apilb on a newer Node, or let the servers take X25519 or P-256 too'
-      : 'give apilb credentials with --kubeconfig, or let anonymous clients read /readyz';
-    turn.emit({
-      type: 'warning',
-      message:
-        `${why ?? `/readyz answers ${status ?? ''}`}, so readiness is hidden: a frozen or dead server is ` +
-        `still caught, but one that has lost etcd or is shutting down is not; ${fix}`,
-    });
-    return Infinity;
-  }
-}
-
-export class BlindWarning {
-  private seenAt = -Infinity;
-
-  /** It is given again only after a minute in which every backend could be probed. */
   advance(backends: readonly Backend[], turn: Turn): void {
+    if (!this.hasToldOfHidden) this.tellOfHiddenReadiness(backends, turn);
     const { address, evidence } = backends.find((one) => one.evidence.blindness) ?? {};
     if (!evidence?.blindness) return;
     const message = `cannot probe ${address ?? ''}: ${evidence.blindness.reason}; its failures may go unnoticed meanwhile`;
-    if (turn.now - this.seenAt >= BLIND_MS) turn.emit({ type: 'warning', message });
-    this.seenAt = turn.now;
+    // It is given again only after a minute in which every backend could be probed.
+    if (turn.now - this.blindAt >= BLIND_MS) turn.emit({ type: 'warning', message });
+    this.blindAt = turn.now;
+  }
+
+  private tellOfHiddenReadiness(backends: readonly Backend[], turn: Turn): void {
+    const results = backends.map(({ evidence }) => evidence.readiness.good?.result);
+    const hidden = results.filter((result) => result?.kind === 'hidden');
+    this.hiddenSince = hidden.length > 0 ? Math.min(this.hiddenSince, turn.now) : Infinity;
+    // A server that is starting says 403.
+    const lasting = hidden.find(({ status, why }) => status === 401 || why !== undefined);
+    if (!lasting && turn.waitUntil(this.hiddenSince + STARTING_MS)) return;
+    this.hasToldOfHidden = true;
+    const { status, why } = lasting ?? hidden[0] ?? {};
+    const fix = why
+      ? 'run apilb on a newer Node, or let the servers take X25519 or P-256 too'
+      : 'give apilb credentials with --kubeconfig, or let anonymous clients read /readyz';
+    const message =
+      `${why ?? `/readyz answers ${status ?? ''}`}, so readiness is hidden: a frozen or dead server is ` +
+      `still caught, but one that has lost etcd or is shutting down is not; ${fix}`;
+    turn.emit({ type: 'warning', message });
   }
 }

@@ -1,16 +1,17 @@
 /** Keeps every backend's health current, and announces each change. */
 import { jittered } from '../../values/backoff.js';
 import type { Backend } from '../backend.js';
-import { timesRequests, type PoolSettings, type Surroundings } from '../surroundings.js';
-import { PROBE_LIMIT_MS } from '../timings.js';
+import { timesRequests, type Surroundings } from '../surroundings.js';
+import { CLOCK_READ_MS, PROBE_LIMIT_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { ProbeResult, Verdict } from '../types.js';
-import { takeResult } from './answers.js';
+import { takeCheck, takeTime } from './answers.js';
 import { Evidence } from './evidence.js';
 import type { Heartbeat } from './heartbeat.js';
-import type { Probe } from './probes.js';
-import { fireTimers, nextTimerAt, stateNeeds } from './timers.js';
-import { BlindWarning, HiddenReadinessWarning } from './warnings.js';
+import { stateNeeds } from './pace.js';
+import { Probes, type Probe } from './probes.js';
+import { runTimers } from './timers.js';
+import { Warnings } from './warnings.js';
 
 const UNCHECKED: Verdict = { health: 'ready', reason: 'health checks are off' };
 const UNPROBED: Verdict = { health: 'unknown', reason: 'not probed while a member is ready' };
@@ -25,11 +26,7 @@ const FIRST_PROBES_AT_ONCE = 5;
 const UNUSED_FACTOR = 7;
 
 /** Formers are probed only when they may be needed. */
-export function isProbed(
-  backend: Backend,
-  backends: readonly Backend[],
-  { health }: PoolSettings,
-): boolean {
+export function isProbed(backend: Backend, backends: readonly Backend[], health: string): boolean {
   if (health === 'none' || backend.isOwn) return false;
   if (backend.membership !== 'former' || backend.connections.size > 0) return true;
   return !backends.some(
@@ -46,8 +43,7 @@ export interface WatchHost {
 }
 
 export class HealthWatch {
-  private readonly hiddenReadiness = new HiddenReadinessWarning();
-  private readonly blind = new BlindWarning();
+  private readonly warnings = new Warnings();
 
   constructor(
     private readonly world: Surroundings,
@@ -55,45 +51,54 @@ export class HealthWatch {
     private readonly host: WatchHost,
   ) {}
 
-  readonly newEvidence = (backend: Backend): Evidence =>
-    new Evidence((probe) =>
+  readonly newEvidence = (backend: Backend): Evidence => {
+    const send = (probe: Probe): (() => void) =>
       this.world.prober.probe(
         backend.address,
         probe.kind,
         (result) => this.host.takeTurn((turn) => this.take(backend, probe, result, turn)),
         () => this.host.takeTurn(({ now }) => (probe.connectedAt ??= now)),
-      ),
-    );
+      );
+    return new Evidence(new Probes(send));
+  };
 
   advance(backends: readonly Backend[], turn: Turn): void {
+    const { now, settings } = turn;
     const limitMs = probeLimitMs(backends, turn);
     // Whether formers are probed depends on how the others are, so they come last.
-    for (const formers of [false, true]) {
-      for (const backend of backends) {
-        if ((backend.membership === 'former') !== formers) continue;
-        if (isProbed(backend, backends, turn.settings)) this.probe(backend, limitMs, turn);
-        else this.leaveAlone(backend, turn);
+    const rank = (backend: Backend): number => Number(backend.membership === 'former');
+    for (const backend of backends.toSorted((a, b) => rank(a) - rank(b))) {
+      const { evidence } = backend;
+      if (isProbed(backend, backends, settings.health)) {
+        for (const speed of [evidence.reads, evidence.writes])
+          if (!timesRequests(settings)) speed.forget(now);
+        evidence.readiness.review();
+        runTimers(evidence, turn, limitMs, (time) => now >= time);
+        this.judge(backend, turn);
+      } else {
+        if (evidence.probes.hasBegun) this.forget(backend);
+        const unprobed = settings.health === 'none' ? UNCHECKED : UNPROBED;
+        this.announce(backend, backend.isOwn ? OWN : unprobed, turn);
       }
     }
-    this.blind.advance(backends, turn);
+    this.warnings.advance(backends, turn);
   }
 
-  /** Comes after the other rules, and sends the probes that they need. Returns when to look again. */
-  conclude(backends: readonly Backend[], turn: Turn): number {
+  /** Comes after the other rules. It sends the probes that they need, and sets the timers. */
+  conclude(backends: readonly Backend[], turn: Turn): void {
     const limitMs = probeLimitMs(backends, turn);
-    let deadline = this.hiddenReadiness.advance(backends, turn);
     // A crowd is taken no faster than this machine gets through its handshakes.
-    const room = FIRST_PROBES_AT_ONCE - backends.filter(awaitsFirstAnswer).length;
-    let begun = 0;
+    let room = FIRST_PROBES_AT_ONCE - backends.filter(awaitsFirstAnswer).length;
     for (const backend of backends) {
-      if (!isProbed(backend, backends, turn.settings)) continue;
       const { evidence } = backend;
-      if (!evidence.probes.hasBegun && begun++ >= room) continue;
+      const { life, probes } = evidence;
+      if (!isProbed(backend, backends, turn.settings.health)) continue;
+      if (!probes.hasBegun && room-- <= 0) continue;
       stateNeeds(evidence, turn);
-      const dueAt = evidence.probes.sendDue(turn.now);
-      deadline = Math.min(deadline, dueAt, nextTimerAt(evidence, turn, limitMs));
+      probes.sendDue(turn);
+      if (life.doubt && !life.isSilent) turn.wakeBy(turn.now + CLOCK_READ_MS);
+      runTimers(evidence, turn, limitMs, (time) => (turn.wakeBy(time), false));
     }
-    return deadline;
   }
 
   judge(backend: Backend, turn: Turn): void {
@@ -107,30 +112,23 @@ export class HealthWatch {
     this.world.prober.forget(backend.address);
   }
 
-  private probe(backend: Backend, limitMs: number, turn: Turn): void {
-    const { evidence } = backend;
-    if (!timesRequests(turn.settings)) {
-      for (const speed of [evidence.reads, evidence.writes]) speed.forget(turn.now);
-    }
-    fireTimers(evidence, turn, limitMs);
-    this.judge(backend, turn);
-  }
-
   private take(backend: Backend, probe: Probe, result: ProbeResult, turn: Turn): void {
-    if (!backend.evidence.probes.finish(probe)) return;
+    const { evidence } = backend;
+    const { kind } = probe;
+    if (!evidence.probes.finish(probe)) return;
     const intervalMs =
       (this.host.isInUse(backend) ? 1 : UNUSED_FACTOR) * turn.settings.healthInterval;
     const hasClients = backend.connections.size > 0;
     const routineMs = hasClients ? this.heartbeat.untilCheckMs(intervalMs, turn) : undefined;
     const use = { hasClients, routineMs: routineMs ?? jittered(intervalMs, turn.random) };
-    takeResult(backend.evidence, probe, result, use, turn);
+    if (kind === 'readiness' || kind === 'life') takeCheck(evidence, probe, result, turn);
+    else if (kind !== 'lease') takeTime(evidence, probe, result, turn);
+    const isTurnedAway = result.kind === 'refused' || result.kind === 'unreachable';
+    if (kind === 'readiness' || (kind === 'life' && isTurnedAway)) {
+      evidence.findFaults(turn);
+      evidence.pace.answered(evidence, result, use, turn);
+    }
     this.heartbeat.heard(backend, probe, result, turn);
-  }
-
-  private leaveAlone(backend: Backend, turn: Turn): void {
-    if (backend.evidence.probes.hasBegun) this.forget(backend);
-    const unprobed = turn.settings.health === 'none' ? UNCHECKED : UNPROBED;
-    this.announce(backend, backend.isOwn ? OWN : unprobed, turn);
   }
 
   private announce(backend: Backend, verdict: Verdict, turn: Turn): void {

@@ -74,22 +74,19 @@ export class Roster {
     for (const leave of leaves) leave();
   }
 
-  /** Sets each backend's membership, and forgets old formers. Returns when the next is old. */
-  advance(turn: Turn): number {
+  /** Sets each backend's membership, and forgets old formers. */
+  advance(turn: Turn): void {
     for (const backend of this.all) this.settleMembership(backend, turn);
     const formers = this.all.filter(({ membership }) => membership === 'former');
     // While nothing that is listed works, as under a wrong config, they are all that the node has.
     const isNeeded = !this.all.some(
       ({ listing, health }) => listing !== 'none' && health === 'ready',
     );
-    let deadline = Infinity;
     for (const [place, former] of formers.sort((a, b) => b.leftAt - a.leftAt).entries()) {
       if (former.connections.size > 0 || (isNeeded && place < MAX_FORMERS)) continue;
       const keptUntil = place < MAX_FORMERS ? former.leftAt + FORMER_KEPT_MS : turn.now;
-      if (keptUntil <= turn.now) this.forget(former);
-      else deadline = Math.min(deadline, keptUntil);
+      if (!turn.waitUntil(keptUntil)) this.forget(former);
     }
-    return deadline;
   }
 
   restoreFormers(formers: PoolState['formers'], defaultPort: number, now: number): void {

@@ -79,7 +79,7 @@ function whyAllFail(backends: readonly Backend[], dueAt: number): string | undef
     writes.lag.ms !== Infinity;
   if (backends.some(readsWell)) reasons.push(POINTS_TO_WEBHOOK);
   const members = backends.filter(({ membership }) => membership === 'member');
-  if (members.length > 1 && members.every(({ evidence }) => evidence.life.name === 'silent'))
+  if (members.length > 1 && members.every(({ evidence }) => evidence.life.isSilent))
     reasons.push(POINTS_TO_NETWORK);
   return reasons.join('; ');
 }

@@ -42,24 +42,17 @@ export class LongWaits {
     return wait.since + REPORTS.lookMs;
   }
 
-  /** Returns when it next needs to look. */
-  advance(backends: readonly Backend[], turn: Turn): number {
-    let deadline = Infinity;
+  advance(backends: readonly Backend[], turn: Turn): void {
     for (const [connection, followed] of this.followed) {
       if (turn.now >= followed.lookAt) this.look(connection, followed, backends, turn);
-      if (this.followed.has(connection)) deadline = Math.min(deadline, followed.lookAt);
+      if (this.followed.has(connection)) turn.wakeBy(followed.lookAt);
     }
     for (const [backend, wait] of this.untold) {
-      const dueAt = (this.toldAt.get(backend) ?? -Infinity) + REPORTS.eventGapMs;
-      if (turn.now < dueAt) {
-        deadline = Math.min(deadline, dueAt);
-        continue;
-      }
+      if (turn.waitUntil((this.toldAt.get(backend) ?? -Infinity) + REPORTS.eventGapMs)) continue;
       this.untold.delete(backend);
       this.toldAt.set(backend, turn.now);
       turn.emit(wait);
     }
-    return deadline;
   }
 
   private look(
