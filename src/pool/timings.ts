@@ -66,13 +66,15 @@ export const BLIND_MS = 60_000;
 // Readiness
 
 /** A server checks etcd once a second and waits 2 s for it, so a 200 can be 3 s out of date. */
-export const CACHED_VERDICT_MS = 3200;
+export const ETCD_CHECK = { timeoutMs: 2000, staleMs: 3200 } as const;
 /** Between probes while a request hangs and the 200 may be such a one. */
 export const RECHECK_MS = 500;
-/** Between a failed check and the next, and between checks of a server in use that has just lapsed. */
-export const CONFIRM_MS = 2000;
-/** With no client, the second check may come this much later, so that a fleet does not ask at once. */
-export const CONFIRM_SPREAD_MS = 5000;
+export const CONFIRM = {
+  /** Between a failed check and the next, and between checks of a server in use that has just lapsed. */
+  gapMs: 2000,
+  /** With no client, the second check may come this much later, so that a fleet does not ask at once. */
+  spreadMs: 5000,
+} as const;
 /** A request that has hung this long counts as one failed check: 0.5 s to notice, then 2 s twice. */
 export const HUNG_REQUEST_MS = 4500;
 /** A server that is starting says 403 for a while, and that deserves no warning. */

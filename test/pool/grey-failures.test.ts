@@ -178,6 +178,14 @@ describe('a server that flaps', () => {
     }
   });
 
+  it.each([1000, 2000])('every %i ms cannot hide by keeping step with the checks', (periodMs) => {
+    const seeds = Array.from({ length: 100 }, (_, index) => index + 1);
+    for (const s of trials({ mayRequest: undefined, balance: 'home' }, [10_000], seeds)) {
+      flap(s.time, s.home, periodMs);
+      expect(s.time.until(() => s.link.ending === CUT, 600_000)).toBeLessThan(100_000);
+    }
+  });
+
   it('is left soon although no request hangs, so that only probes can see it', () => {
     // Whether a probe meets the fault is luck, so the median needs many trials.
     const seeds = Array.from({ length: 100 }, (_, index) => index + 1);

@@ -94,6 +94,18 @@ describe('a pod that means harm', () => {
     }
   });
 
+  it("with requests that hang does not use up the kubelet's comparisons", () => {
+    for (const seed of SEEDS) {
+      const s = node({ seed });
+      const link = s.podOn(s.home);
+      repeat(s.time, 600, () => link.write(500));
+      s.time.advance(30_000 + 8000 * s.time.random());
+      s.home.delayMs = Infinity;
+      s.time.advance(20_000);
+      expect(s.kubelet.worstWaitMs).toBeLessThan(2500);
+    }
+  });
+
   it('neither by chatter nor by slow reading holds the kubelet on a frozen server', () => {
     for (const seed of SEEDS) {
       const s = node({ seed });

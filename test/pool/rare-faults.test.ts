@@ -179,3 +179,63 @@ it('an older kubelet stays, when a webhook hangs all writes while no dry run can
     expect(s.eventsOf('cut')).toEqual([]);
   }
 });
+
+it('a check that waits for etcd still counts after a new connection has overtaken it', () => {
+  const waits = [...trials()].map((s) => {
+    s.home.setEtcd(false);
+    s.time.advance(30_000);
+    return s.kubelet.worstWaitMs;
+  });
+  // Its repeat gets a cached 200, so without it every kubelet would wait for a request to hang.
+  expect(waits.filter((ms) => ms < 2000).length).toBeGreaterThan(SEEDS.length / 3);
+});
+
+it('a failure that others have cached shortens the wait of a kubelet with no credentials', () => {
+  const waits = [...trials({ mayRequest: undefined })].map((s) => {
+    for (const server of s.servers) repeat(s.time, 300, () => server.checkEtcd(() => {}));
+    s.home.setEtcd(false);
+    s.time.advance(30_000);
+    return s.kubelet.worstWaitMs;
+  });
+  expect(waits.toSorted((a, b) => a - b)[SEEDS.length / 2]).toBeLessThan(3300);
+});
+
+it('a kubelet leaves a server that hangs its requests and all new handshakes', () => {
+  for (const s of trials()) {
+    s.home.handshakeFault = 'hangs';
+    setCondition('stuck', s.home, true);
+    s.time.advance(60_000);
+    expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
+  }
+});
+
+it('heartbeats are said to fail everywhere, although not even the first read of the Lease came back', () => {
+  const s = scene({ mayRequest: 'lease' });
+  for (const server of s.servers) setCondition('stuck', server, true);
+  s.kubelet(10_000);
+  s.time.advance(60_000);
+  expect(s.eventsOf('heartbeat').map(({ state }) => state)).toContain('failing');
+});
+
+it('a connection gets one more try of the kernel while its server is not yet calm', () => {
+  const s = idle();
+  s.home.set('frozen');
+  s.failDial(s.home);
+  s.time.advance(1900);
+  s.home.set('up');
+  s.time.advance(10);
+  s.link.loss = 'dropped';
+  s.link.request();
+  // The fourth try is at 3.2 s.
+  expect(s.time.until(() => s.link.ending !== undefined)).toBeGreaterThan(3200);
+});
+
+it('a server whose check has just waited for etcd is no witness against one that waits longer', () => {
+  const s = idle();
+  for (const server of s.servers) server.setEtcd(false);
+  s.link.request();
+  s.time.after(4000, () => s.others.forEach((other) => other.setEtcd(true)));
+  s.time.after(6000, () => s.home.setEtcd(true));
+  s.time.advance(20_000);
+  expect([s.link.ending, s.link.pending.size]).toEqual([undefined, 0]);
+});

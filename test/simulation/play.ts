@@ -38,7 +38,7 @@ export class Play {
   /** The first renews the node's Lease. */
   readonly clients: SimulatedKubelet[];
   private readonly changes: Change[] = [];
-  private readonly conditions = new Map<SimulatedServer, { condition: Condition; end(): void }>();
+  private readonly conditions = new Map<SimulatedServer, { condition: Condition; end(isRenewed?: boolean): void }>();
   /** When each server was last in a condition that some other was not in. */
   private readonly worseAt = new Map<SimulatedServer, number>();
   /** Since when each has been a member that would take a heartbeat. */
@@ -152,9 +152,16 @@ export class Play {
       this.changes.push({ at: time.now, condition, server: n, on });
       setCondition(condition, one, on);
     };
-    this.conditions.get(one)?.end();
-    set(true);
-    const end = () => (cancel(), set(false), this.conditions.delete(one));
+    const last = this.conditions.get(one);
+    // The same fault goes on, or the server would answer for an instant and be the better one.
+    const goesOn = last?.condition === condition;
+    last?.end(goesOn);
+    if (!goesOn) set(true);
+    const end = (isRenewed = false) => {
+      cancel();
+      if (!isRenewed) set(false);
+      this.conditions.delete(one);
+    };
     const cancel = time.after(lastsMs, end);
     this.conditions.set(one, { condition, end });
     if (this.clients[0].link.server === one) this.struckAt = time.now;

@@ -20,7 +20,7 @@ export interface DeadHost {
 export class DeadConnections {
   private readonly waiting = new Map<Connection, Delivery>();
   /** Where the last turn stopped, if it did not get through them all. */
-  private pass: IterableIterator<[Connection, Delivery]> | undefined;
+  private pass: IterableIterator<Delivery> | undefined;
   private restsUntil = -Infinity;
   private readonly podToldAt = new WeakMap<Backend, number>();
 
@@ -28,7 +28,7 @@ export class DeadConnections {
 
   /** Watches a connection until it is answered or over. Returns when it first needs a turn. */
   watch(connection: Connection, now: number): number {
-    if (!this.waiting.has(connection)) this.waiting.set(connection, new Delivery());
+    if (!this.waiting.has(connection)) this.waiting.set(connection, new Delivery(connection));
     return Math.max(now, this.restsUntil);
   }
 
@@ -38,31 +38,31 @@ export class DeadConnections {
     // What earlier turns of this pass saw is out of date, so another pass follows.
     if (this.pass) turn.wakeBy(turn.now + INSPECTION.firstMs);
     let looked = 0;
-    for (const [connection, delivery] of (this.pass ??= this.waiting.entries())) {
-      this.review(connection, delivery, turn);
+    for (const delivery of (this.pass ??= this.waiting.values())) {
+      this.review(delivery, turn);
       if (++looked === MOST_IN_A_TURN) return turn.wakeBy(this.restsUntil);
     }
     this.pass = undefined;
   }
 
-  private review(connection: Connection, delivery: Delivery, turn: Turn): void {
+  private review(delivery: Delivery, turn: Turn): void {
+    const { connection } = delivery;
     const wait = connection.entry.isListed ? connection.wait() : undefined;
-    const { control, backend } = connection;
-    const { life, readiness } = backend.evidence;
+    const { life, readiness } = connection.backend.evidence;
+    const hasLostAddress = (): boolean => this.host.hasLostAddress(connection.control.source());
     if (!wait || turn.settings.health === 'none') return void this.waiting.delete(connection);
     if (life.suspicion !== undefined || life.refusal || !readiness.good)
       return delivery.serverTroubled(turn.now);
     if (!turn.waitUntil(delivery.deadline(wait))) {
       delivery.inspecting();
-      control.retransmits((count) =>
+      connection.control.retransmits((count) =>
         this.host.note((now) => {
-          const hasNoAddress = (): boolean => this.host.hasLostAddress(control.source());
-          delivery.inspected(count, wait, backend.evidence, hasNoAddress, now);
+          delivery.inspected(count, wait, hasLostAddress, now);
           return Math.max(count > 0 ? now : delivery.deadline(wait), this.restsUntil);
         }),
       );
     }
-    const why = whyDead(connection, delivery, wait, turn);
+    const why = whyDead(delivery, wait, turn);
     if (why !== undefined) this.cut(connection, why, turn);
   }
 
@@ -79,15 +79,14 @@ export class DeadConnections {
 }
 
 /** Undefined until it is dead and a new connection works. It asks for the probes that would show that. */
-function whyDead(one: Connection, delivery: Delivery, wait: Wait, turn: Turn): string | undefined {
+function whyDead({ connection, state }: Delivery, wait: Wait, turn: Turn): string | undefined {
   const { now } = turn;
-  const { evidence } = one.backend;
+  const { evidence } = connection.backend;
   const { life, probes, penalty, roundTrip } = evidence;
-  const { state } = delivery;
   const stallMs = evidence.stallMs(turn);
   const isAdmittedSince = (time: number): boolean => {
     if (life.admittedAt >= time) return true;
-    if (!one.isPod) life.questioned(now);
+    if (!connection.isPod) life.questioned(now);
     else probes.need('life', Math.max(time, probes.sentAt('life') + GUESS_GAPS.pod.maxMs));
     return false;
   };
@@ -98,8 +97,8 @@ function whyDead(one: Connection, delivery: Delivery, wait: Wait, turn: Turn): s
   }
   // A middlebox may acknowledge bytes and lose them.
   if (state.name !== 'acknowledged' || turn.settings.health !== 'readyz') return undefined;
-  const inVainAt = renewedInVainAt(one, wait, turn) + stallMs;
-  const givenUpAt = Math.min(one.abandonedAt(stallMs, now), inVainAt);
+  const inVainAt = renewedInVainAt(connection, wait, turn) + stallMs;
+  const givenUpAt = Math.min(connection.abandonedAt(stallMs, now), inVainAt);
   // A ping that has only just got through needs time for its answer.
   const deadAt = Math.max(givenUpAt, penalty.calmAt, state.since + stallMs);
   if (turn.waitUntil(deadAt) || !isAdmittedSince(givenUpAt)) return undefined;

@@ -6,7 +6,7 @@ import { isShownQuick, returnsAt } from '../placement/returning.js';
 import { restedAt } from '../rest.js';
 import * as timings from '../timings.js';
 import type { Turn } from '../turn.js';
-import type { Membership, MoveReason } from '../types.js';
+import type { Health, Membership, MoveReason } from '../types.js';
 import { isQuiet, mayAwaitAnswer, untilAtLeisureMs } from './quiet.js';
 
 interface Due {
@@ -109,7 +109,8 @@ export class Moves {
     return { reason: 'return', at, target };
   }
 
-  private betterThan({ backend, peer, isPod }: Connection, health = 'ready'): Backend | undefined {
+  private betterThan(connection: Connection, health: Health = 'ready'): Backend | undefined {
+    const { backend, peer, isPod } = connection;
     const best = isPod ? undefined : this.preferences.first((one) => one.health === health, peer);
     if (!best || this.preferences.compare(best, backend, peer) >= 0) return undefined;
     // A new connection would pass over a server that hides its readiness for one that shows it.

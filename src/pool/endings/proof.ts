@@ -6,16 +6,8 @@ import type { Backend } from '../backend.js';
 import { FAULTS, type Fault } from '../health/faults.js';
 import { MAX_ASKED } from '../health/probes.js';
 import type { Speed } from '../health/speed.js';
-import {
-  HEAD_START_SHARE,
-  LASTING_SHARE,
-  LATE_SHARE,
-  MEMORY_MS,
-  NOISE_MS,
-  PROBE_LIMIT_MS,
-  SETTLING,
-} from '../timings.js';
 import { timesRequests } from '../surroundings.js';
+import * as timings from '../timings.js';
 import type { Turn } from '../turn.js';
 
 const SLOWER_BY = 4;
@@ -38,7 +30,7 @@ export class Proof {
   /** Asks for the probes that are missing. Returns from when the fault is proven, if nothing changes. */
   advance(fault: Fault, others: readonly Backend[], turn: Turn): number {
     // In an overload that is building up, a server is quick one moment and lags the next.
-    const freshMs = fault.speed ? turn.settings.stallTimeout : PROBE_LIMIT_MS;
+    const freshMs = fault.speed ? turn.settings.stallTimeout : timings.PROBE_LIMIT_MS;
     // The clock leaves out a pause of apilb's, so a request that spanned one seems quick.
     const freshFrom = Math.max(turn.now - freshMs, fault.speed ? turn.pausedAt + 1 : -Infinity);
     const from = Math.max(fault.witnessFrom, this.secondAskFrom, freshFrom);
@@ -50,15 +42,14 @@ export class Proof {
         const message = `not cutting ${this.accused.address} (${fault.kind}) yet: the other backends have not been answering well for long enough`;
         turn.emit({ type: 'warning', message });
       }
-      if (fault.speed) this.askToServe(fault.speed, others, [fault.witnessFrom, from], turn);
-      else askToCheck(fault, others, from, turn);
+      this.ask(fault, others, from, turn);
       return Infinity;
     }
     const calmSince = Math.min(...this.witnesses.map((one) => calmAt(one, this.since)));
     if (this.witnessedAt <= calmSince)
       [this.witnessedAt, this.secondAskFrom] = [turn.now, -Infinity];
     const provenAt = Math.max(fault.ripeAt, this.failsAgainAt(fault, calmSince, turn));
-    const wasHeldUp = fault.kind === 'slow' && this.quickestMs(fault.speed) > NOISE_MS / 2;
+    const wasHeldUp = fault.kind === 'slow' && this.quickestMs(fault.speed) > timings.NOISE_MS / 2;
     const isAskedTwice = fault.kind === 'unready' || wasHeldUp;
     if (!isAskedTwice || provenAt > turn.now || this.secondAskFrom > -Infinity) return provenAt;
     // The witness is asked once more, in case a shared fault has begun again meanwhile.
@@ -70,12 +61,13 @@ export class Proof {
   private failsAgainAt({ kind, since, speed }: Fault, calmSince: number, turn: Turn): number {
     const { evidence } = this.accused;
     const { probe } = FAULTS[kind];
-    const headStartMs = turn.settings.stallTimeout * HEAD_START_SHARE;
+    const { stallTimeout } = turn.settings;
+    const headStartMs = stallTimeout * timings.HEAD_START_SHARE;
     let from = this.witnessedAt;
     let waitMs = evidence.slowProbeMs(turn);
     let earliest = turn.now;
     if (kind === 'unready') from += headStartMs;
-    if (probe === 'life') waitMs = evidence.stallMs(turn) * LATE_SHARE;
+    if (probe === 'life') waitMs = evidence.stallMs(turn) * timings.LATE_SHARE;
     if (speed) waitMs = Math.max(headStartMs, SLOWER_BY * this.quickestMs(speed));
     if (kind === 'silent') {
       // A server that thaws answers the probe that it has. An old one may have met a shared fault.
@@ -88,7 +80,7 @@ export class Proof {
     const waiting = evidence.probes.underWay(probe);
     if (!waiting) return earliest;
     const askedAt = speed ? (waiting.connectedAt ?? Infinity) : waiting.sentAt;
-    const lastedAt = (speed?.lag?.since ?? Infinity) + turn.settings.stallTimeout * LASTING_SHARE;
+    const lastedAt = (speed?.lag?.since ?? Infinity) + stallTimeout * timings.LASTING_SHARE;
     // Until then, new tries may clear an unlucky server. The margin is for asking a witness again.
     if (turn.now >= lastedAt && askedAt < Infinity) waiting.awaitedUntil = askedAt + 1.5 * waitMs;
     return Math.max(earliest, askedAt + waitMs);
@@ -101,31 +93,27 @@ export class Proof {
   }
 
   /** A slow read is compared with one other server, and a failing heartbeat with all of them. */
-  private askToServe(
-    speed: Speed,
-    others: readonly Backend[],
-    [since, from]: readonly [number, number],
-    turn: Turn,
-  ): void {
+  private ask(fault: Fault, others: readonly Backend[], from: number, turn: Turn): void {
+    const { speed, witnessFrom: since } = fault;
+    if (!speed) return askToCheck(fault, others, from, turn);
+    const isWrite = speed.probe === 'write';
     this.chosen ??= others
-      .filter((other) => mayServe(other, speed.probe === 'write'))
+      .filter((other) => mayServe(other, isWrite))
       .map((other) => ({ other, lot: turn.random() }))
       .sort((a, b) => troubledAt(a.other) - troubledAt(b.other) || a.lot - b.lot)
-      .slice(0, speed.probe === 'write' ? MAX_ASKED : 1)
+      .slice(0, isWrite ? MAX_ASKED : 1)
       .map(({ other }) => other);
-    const hasFailed = (other: Backend): boolean => {
-      const { sentAt, quickMs } = sameAs(speed, other);
-      return (
-        !mayServe(other, speed.probe === 'write') || (sentAt >= since && quickMs === undefined)
-      );
-    };
-    const left = this.chosen.filter((other) => !hasFailed(other));
+    const hasFailed = ({ sentAt, quickMs }: Speed): boolean =>
+      sentAt >= since && quickMs === undefined;
+    const left = this.chosen.filter(
+      (one) => mayServe(one, isWrite) && !hasFailed(sameAs(speed, one)),
+    );
     if (left.length === 0) speed.inquiry.cameToNothing(turn);
     for (const other of left) {
       const { probes } = other.evidence;
-      const isAsked = probes.sentAt(speed.probe) >= since;
-      if (!isAsked || !probes.underWay(speed.probe))
-        probes.need(speed.probe, isAsked ? Math.max(from, calmAt(other, this.since)) : since);
+      if (probes.sentAt(speed.probe) < since) probes.need(speed.probe, since);
+      else if (!probes.underWay(speed.probe))
+        probes.need(speed.probe, Math.max(from, calmAt(other, this.since)));
     }
   }
 }
@@ -158,9 +146,12 @@ function passedAt(other: Backend, { kind, since, speed }: Fault, turn: Turn): nu
   if (kind !== 'flapping') return readiness.good.sentAt;
   // The fault will be over before a cached 200 has expired, so only a real request can tell.
   const isPrompt =
-    reads.sentAt >= since && !reads.lag && (reads.quickMs ?? 0) < roundTrip.stretch(NOISE_MS);
+    reads.sentAt >= since &&
+    !reads.lag &&
+    (reads.quickMs ?? 0) < roundTrip.stretch(timings.NOISE_MS);
   const isSpared =
-    turn.now - penalty.troubledAt >= MEMORY_MS && (isPrompt || !timesRequests(turn.settings));
+    turn.now - penalty.troubledAt >= timings.MEMORY_MS &&
+    (isPrompt || !timesRequests(turn.settings));
   return isSpared ? readiness.good.sentAt : -Infinity;
 }
 
@@ -184,7 +175,7 @@ function sameAs({ probe }: Speed, { evidence }: Backend): Speed {
 /** One that is first heard from during a fault may have shared it until then. */
 function calmAt({ evidence: { life, penalty } }: Backend, faultSince: number): number {
   const isNew = life.firstHeardAt > faultSince;
-  return Math.max(penalty.calmAt, isNew ? life.firstHeardAt + SETTLING.leastMs : -Infinity);
+  return Math.max(penalty.calmAt, isNew ? life.firstHeardAt + timings.SETTLING.leastMs : -Infinity);
 }
 
 // Two that were never in trouble must compare as equal.

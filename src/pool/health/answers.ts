@@ -16,8 +16,6 @@ export function takeCheck(evidence: Evidence, probe: Probe, result: ProbeResult,
   evidence.blindness =
     result.kind === 'local' ? { since: blindness?.since ?? now, reason: result.reason } : undefined;
   if (result.kind === 'local') {
-    // The doubt ends unsettled, so the server may have been in trouble until now.
-    if (life.doubt) penalty.troubled(now, now);
     life.couldNotAsk(now);
   } else if (result.kind === 'refused' || result.kind === 'unreachable') {
     const isHidden =
@@ -75,13 +73,10 @@ export function takeTime(evidence: Evidence, probe: Probe, result: ProbeResult, 
     if (result.kind === 'local') speed.unseenUntil = Infinity;
     return speed.forget(sentAt);
   }
+  const isLate = ms >= settings.stallTimeout * LATE_SHARE;
   if (result.kind === 'failing') speed.lagged(sentAt, `got ${result.status}`, Infinity, now);
-  else if (ms >= settings.stallTimeout * LATE_SHARE)
-    speed.lagged(sentAt, `took ${formatDuration(ms)}`, ms, now);
+  else if (isLate) speed.lagged(sentAt, `took ${formatDuration(ms)}`, ms, now);
   // Its trouble has lasted until now, even if this request is the one that ends it.
   if (speed.lag && now - speed.lag.seenAt < MEMORY_MS) evidence.penalty.troubled(now, now);
-  if (result.kind === 'failing' || ms >= settings.stallTimeout * LATE_SHARE) return;
-  speed.served(sentAt, ms);
-  // A quick write also shows that reads are quick.
-  if (evidence.reads.lag) evidence.reads.served(sentAt, ms);
+  if (result.kind === 'ready' && !isLate) speed.served(sentAt, ms);
 }

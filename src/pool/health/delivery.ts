@@ -1,7 +1,7 @@
 /** Whether a waiting connection's bytes reach its server, by the kernel's count of tries. */
 import { doubled } from '../../values/backoff.js';
+import type { Connection } from '../backend.js';
 import { INSPECTION } from '../timings.js';
-import type { Evidence } from './evidence.js';
 import type { Wait } from './flow.js';
 
 // With a tenth of all packets lost, so many tries in a row fail once in about 50,000 requests.
@@ -24,6 +24,8 @@ export class Delivery {
   /** When the kernel last answered; Infinity while it is being asked. */
   private inspectedAt = -Infinity;
 
+  constructor(readonly connection: Connection) {}
+
   /** When to ask the kernel next. Once the last request is long acknowledged, there is no need. */
   deadline({ lastAskedAt }: Wait): number {
     const { state, inspectedAt } = this;
@@ -36,9 +38,9 @@ export class Delivery {
     this.inspectedAt = Infinity;
   }
 
-  inspected(count: number, wait: Wait, of: Evidence, isAdrift: () => boolean, now: number): void {
+  inspected(count: number, wait: Wait, hasLostAddress: () => boolean, now: number): void {
     const { state } = this;
-    const { life, penalty } = of;
+    const { life, penalty } = this.connection.backend.evidence;
     this.inspectedAt = now;
     if (state.name === 'acknowledged') {
       this.state =
@@ -46,7 +48,7 @@ export class Delivery {
     } else if (count === 0) {
       this.state = { name: 'acknowledged', since: now, looks: 0 };
     } else if (state.name === 'retransmitting' && life.admittedAt >= state.since) {
-      this.state = isAdrift()
+      this.state = hasLostAddress()
         ? { name: 'lost', why: 'this machine no longer has its address', foundAt: now }
         : { name: 'alone', atProof: count, count };
     } else if (state.name === 'alone') {

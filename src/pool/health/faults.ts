@@ -1,5 +1,5 @@
 /** What can be wrong with a server. Its health and the cuts of its connections both follow from here. */
-import { CACHED_VERDICT_MS, HANG_SHARE, LASTING_SHARE } from '../timings.js';
+import { ETCD_CHECK, HANG_SHARE, HEAD_START_SHARE, LASTING_SHARE } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { CutReason, Health, ProbeKind } from '../types.js';
 import type { Evidence } from './evidence.js';
@@ -45,6 +45,7 @@ export function faultsOf(evidence: Evidence, turn: Turn): Fault[] {
   const { life, readiness, standing, reads, writes } = evidence;
   const { doubt, refusal } = life;
   const { state, failure } = readiness;
+  const { stallTimeout } = turn.settings;
   const faults: Fault[] = [];
   const add = (kind: Fault['kind'], reason: string, since: number, rest?: Partial<Fault>): number =>
     faults.push({ kind, reason, since, isConfirmed: true, witnessFrom: since, ripeAt: 0, ...rest });
@@ -57,7 +58,6 @@ export function faultsOf(evidence: Evidence, turn: Turn): Fault[] {
     const { lag, slow, inquiry, probe } = speed;
     const open = !doubt && inquiry.open?.laggedAt !== undefined ? inquiry.open : undefined;
     if (!lag || (!open && !slow)) continue;
-    const { stallTimeout } = turn.settings;
     // If it has taken a write since the Lease stood still, one that hangs may be a webhook's bad luck.
     const isLuck = probe === 'write' && inquiry.wasCleared;
     const hangs = open && lag.ms === undefined && stillWaits(open) && !open.isPods && !isLuck;
@@ -69,13 +69,16 @@ export function faultsOf(evidence: Evidence, turn: Turn): Fault[] {
       speed,
     });
   }
-  if (failure?.isFlap) add('flapping', 'flapping: its checks keep failing', failure.since);
-  if (failure)
-    add('unready', failure.reason, failure.since, {
-      isConfirmed: failure.confirmedAt !== undefined || standing.outage !== undefined,
-      // An earlier 200 may be one that the witness cached before a shared fault.
-      witnessFrom: failure.faultBy + CACHED_VERDICT_MS,
-      ripeAt: failure.confirmedAt ?? Infinity,
-    });
+  if (!failure) return faults;
+  if (failure.isFlap) add('flapping', 'flapping: its checks keep failing', failure.since);
+  // An earlier 200 may be one that the witness cached before a shared fault. A fault whose failure
+  // came from the cache is older than it looks, so then only the witness's second answer must wait.
+  const trustedAt = failure.faultBy + ETCD_CHECK.staleMs;
+  const likelyAt = Math.min(trustedAt, failure.since - ETCD_CHECK.timeoutMs + ETCD_CHECK.staleMs);
+  add('unready', failure.reason, failure.since, {
+    isConfirmed: failure.confirmedAt !== undefined || standing.outage !== undefined,
+    witnessFrom: Math.max(likelyAt, trustedAt - stallTimeout * HEAD_START_SHARE),
+    ripeAt: failure.confirmedAt ?? Infinity,
+  });
   return faults;
 }

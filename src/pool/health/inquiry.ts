@@ -14,33 +14,27 @@ export interface Guess {
   readonly isPods?: boolean;
 }
 
-export interface OpenInquiry extends Guess {
-  readonly since: number;
-  /** When its first request was seen to lag. */
-  readonly laggedAt?: number;
-}
-
-const NEVER_IN_VAIN = { times: 0, at: -Infinity, restMs: 0 };
-
-class Pacing {
-  readonly ration = new Ration(GUESS_GAPS.inquiry);
-  inVain = NEVER_IN_VAIN;
+class Pacing extends Ration {
+  /** How many inquiries in a row have come to nothing, and the rest that follows the last. */
+  inVain = 0;
+  rest: { readonly since: number; readonly ms: number } | undefined;
 }
 
 export class Inquiry {
-  open: OpenInquiry | undefined;
+  /** `laggedAt` is when its first request was seen to lag. */
+  open: (Guess & { readonly since: number; readonly laggedAt?: number }) | undefined;
   /** Whether the server has done well in one since the last `drop`. */
   wasCleared = false;
   private wanted: Guess | undefined;
-  private readonly pacing = { node: new Pacing(), pods: new Pacing() };
+  private readonly node = new Pacing(GUESS_GAPS.inquiry);
+  private readonly pods = new Pacing(GUESS_GAPS.inquiry);
 
   /** When `begin` is due. A guess that comes too soon is put off, not lost. */
   get dueAt(): number {
     if (this.open || !this.wanted) return Infinity;
-    const { ration, inVain } = this.pacingOf(this.wanted);
-    const { at, restMs } = inVain;
-    if (restMs === 0) return ration.opensAt;
-    return at + (this.wanted.isUrgent ? Math.min(restMs, RETEST.firstMs) : restMs);
+    const { opensAt, rest } = this.wanted.isPods ? this.pods : this.node;
+    if (!rest) return opensAt;
+    return rest.since + (this.wanted.isUrgent ? Math.min(rest.ms, RETEST.firstMs) : rest.ms);
   }
 
   guessed(guess: Guess): void {
@@ -51,12 +45,12 @@ export class Inquiry {
   begin(now: number): void {
     const { wanted } = this;
     this.wanted = undefined;
-    if (!stillWaits(wanted)) return;
-    const pacing = this.pacingOf(wanted);
-    pacing.ration.use(now);
+    if (!wanted || !stillWaits(wanted)) return;
+    const pacing = wanted.isPods ? this.pods : this.node;
+    pacing.use(now);
     // The rest is over, so if this one is dropped, the ration holds back the next.
-    pacing.inVain = { ...pacing.inVain, restMs: 0 };
-    this.open = { flow: wanted?.flow, isPods: wanted?.isPods, since: now };
+    pacing.rest = undefined;
+    this.open = { flow: wanted.flow, isPods: wanted.isPods, since: now };
   }
 
   lagged(sentAt: number, now: number): void {
@@ -65,16 +59,15 @@ export class Inquiry {
 
   cleared(sentAt: number): void {
     if (this.open && sentAt >= this.open.since) this.open = undefined;
-    this.pacing.node.inVain = this.pacing.pods.inVain = NEVER_IN_VAIN;
+    for (const pacing of [this.node, this.pods]) [pacing.inVain, pacing.rest] = [0, undefined];
     this.wasCleared = true;
   }
 
   /** No other server did better. The whole control plane may be slow, so inquiries back off. */
   cameToNothing({ now, random }: Turn): void {
-    const pacing = this.pacingOf(this.open);
-    const times = this.wanted?.isUrgent ? 1 : pacing.inVain.times;
-    const restMs = jittered(doubled(IN_VAIN, 2 * times), random);
-    pacing.inVain = { times: times + 1, at: now, restMs };
+    const pacing = this.open?.isPods ? this.pods : this.node;
+    if (this.wanted?.isUrgent) pacing.inVain = 1;
+    pacing.rest = { since: now, ms: jittered(doubled(IN_VAIN, 2 * pacing.inVain++), random) };
     this.wanted ??= this.open;
     this.open = undefined;
   }
@@ -83,12 +76,6 @@ export class Inquiry {
     this.open = this.wanted = undefined;
     this.wasCleared = false;
   }
-
-  private pacingOf(guess: Guess | undefined): Pacing {
-    return this.pacing[guess?.isPods ? 'pods' : 'node'];
-  }
 }
 
-export function stillWaits(guess: Guess | undefined): boolean {
-  return guess !== undefined && (!guess.flow || guess.flow.wait() !== undefined);
-}
+export const stillWaits = ({ flow }: Guess): boolean => !flow || flow.wait() !== undefined;

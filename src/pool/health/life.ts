@@ -24,6 +24,7 @@ export class Life {
   admittedAt = -Infinity;
   /** Set while a life probe must show that new connections work. */
   questionedAt: number | undefined;
+  /** When that, or a doubt, last went unsettled, because this machine could not send the probe. */
   unsettledAt = -Infinity;
 
   get isSilent(): boolean {
@@ -84,7 +85,7 @@ export class Life {
 
   /** The probe failed on this machine, which is no evidence against the server, so the doubt ends. */
   couldNotAsk(now: number): void {
-    if (this.questionedAt !== undefined) this.unsettledAt = now;
+    if (this.doubt || this.questionedAt !== undefined) this.unsettledAt = now;
     this.doubt = this.questionedAt = undefined;
     this.heardAt = now;
   }

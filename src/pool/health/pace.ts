@@ -1,57 +1,52 @@
 /** Which probes a backend's own state calls for, and when. */
 import { backoffMs, doubled, jittered } from '../../values/backoff.js';
-import * as timings from '../timings.js';
+import type { Backend } from '../backend.js';
+import { CONFIRM, LATE_SHARE, RECHECK_MS, RETEST, UNSETTLED } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { ProbeResult } from '../types.js';
 import type { Evidence } from './evidence.js';
 
-const { UNSETTLED } = timings;
+type Result = ProbeResult['kind'];
 
 export class Pace {
   /** When the next routine check is due. One that was sent by then does not count. */
   dueAt = 0;
   /** The kind of result that the last check had, and how many just before it had the same. */
-  private last: { of?: ProbeResult['kind']; streak: number; at: number } = { streak: 0, at: -1 };
+  private last: { of?: Result; streak: number; at: number } = { streak: 0, at: -1 };
 
   /** A check that is over does not count, even if it was sent at the same instant. */
   checkBy(time: number): void {
     this.dueAt = Math.min(this.dueAt, Math.max(time, this.last.at + 1));
   }
 
-  /** `routineMs` is the wait if nothing calls for a check sooner. */
-  answered(evidence: Evidence, { kind }: ProbeResult, use: Use, turn: Turn): void {
+  /** A check has had this result. The next is `routineMs` later, unless something calls for it sooner. */
+  answered(backend: Backend, kind: Result, routineMs: number, turn: Turn): void {
     // While new connections fail, good checks on the kept one must not restart the back-off.
-    const of = evidence.life.refusal ? 'refused' : kind;
+    const of = backend.evidence.life.refusal ? 'refused' : kind;
     this.last = { of, streak: this.last.of === of ? this.last.streak + 1 : 0, at: turn.now };
-    const waitMs = this.waitMs(evidence, kind, use.hasClients, turn);
-    this.dueAt = turn.now + Math.max(1, Math.min(waitMs, use.routineMs));
+    this.dueAt = turn.now + Math.max(1, Math.min(routineMs, this.waitMs(backend, kind, turn)));
   }
 
-  private waitMs(evidence: Evidence, kind: string, hasClients: boolean, turn: Turn): number {
+  private waitMs({ evidence, connections }: Backend, kind: Result, { now, random }: Turn): number {
     const { readiness, standing, penalty, roundTrip } = evidence;
-    const { now, random } = turn;
+    const { streak } = this.last;
+    const hasClients = connections.size > 0;
     const awaitedAt = readiness.confirmsAt ?? standing.outage?.recoversAt ?? now;
     // Once that time has passed, a check that could not be made is repeated with the usual back-off.
-    if (awaitedAt > now) {
-      const spreadMs = hasClients || standing.outage ? 0 : random() * timings.CONFIRM_SPREAD_MS;
-      return awaitedAt - now + spreadMs;
-    }
+    if (awaitedAt > now)
+      return awaitedAt - now + (hasClients || standing.outage ? 0 : random() * CONFIRM.spreadMs);
     const isGood = kind === 'ready' || kind === 'hidden';
     if (isGood && roundTrip.isInDoubt) return 0;
-    if (kind === 'ready' && !standing.outage)
-      return hasClients && penalty.hasJustLapsed(now) ? timings.CONFIRM_MS : Infinity;
-    // A server that hides its readiness may only be starting, so checks back off from a short gap.
-    if (kind === 'hidden' && !standing.outage)
-      return backoffMs({ ...UNSETTLED, maxMs: Infinity }, this.last.streak, random);
+    if (isGood && !standing.outage) {
+      // A server that hides its readiness may only be starting, so checks back off from a short gap.
+      if (kind === 'hidden') return backoffMs({ ...UNSETTLED, maxMs: Infinity }, streak, random);
+      // The gap varies, or every check might meet the good phase of a server that flaps.
+      return hasClients && penalty.hasJustLapsed(now) ? CONFIRM.gapMs * (0.5 + random()) : Infinity;
+    }
     // A whole fleet sees a lost etcd at once, so only a server that is down or starting is checked often.
     if (isGood || readiness.failure?.isLapse) return jittered(UNSETTLED.maxMs, random);
-    return backoffMs(UNSETTLED, this.last.streak, random);
+    return backoffMs(UNSETTLED, streak, random);
   }
-}
-
-interface Use {
-  readonly routineMs: number;
-  readonly hasClients: boolean;
 }
 
 export function stateNeeds(evidence: Evidence, { settings }: Turn): void {
@@ -59,7 +54,7 @@ export function stateNeeds(evidence: Evidence, { settings }: Turn): void {
   const { good } = readiness;
   probes.need('readiness', pace.dueAt);
   probes.need('readiness', life.doubt?.raisedAt ?? Infinity);
-  if (good?.hung) probes.need('readiness', good.at + roundTrip.stretch(timings.RECHECK_MS));
+  if (good?.hung) probes.need('readiness', good.at + roundTrip.stretch(RECHECK_MS));
   probes.need('life', life.redialedAt ?? Infinity);
   const [dialedAt, isDialing] = [probes.sentAt('life'), probes.underWay('life')];
   if (life.questionedAt !== undefined)
@@ -70,13 +65,12 @@ export function stateNeeds(evidence: Evidence, { settings }: Turn): void {
     probes.need('life', dialedAt + Math.min(UNSETTLED.maxMs, gapMs));
   }
   for (const { probe, slow, sentAt, inquiry } of [evidence.reads, evidence.writes]) {
-    if (good && slow)
-      probes.need(probe, probes.sentAt(probe) + doubled(timings.RETEST, slow.retests));
+    if (good && slow) probes.need(probe, probes.sentAt(probe) + doubled(RETEST, slow.retests));
     if (!inquiry.open) continue;
     probes.need(probe, inquiry.open.since);
     // The trouble must be shown to last, and a webhook may hang only some writes.
     const waiting = probes.underWay(probe);
-    const againAt = sentAt + settings.stallTimeout * timings.LATE_SHARE;
+    const againAt = sentAt + settings.stallTimeout * LATE_SHARE;
     if (!waiting || (probe === 'write' && waiting.sentAt === sentAt))
       probes.need(probe, Math.max(againAt, probes.awaitedUntil(probe)));
   }

@@ -1,5 +1,5 @@
 /** What /readyz says. One failed check may be a blip, so it takes two to make a server unready. */
-import { CACHED_VERDICT_MS, CONFIRM_MS, GUESS_GAPS, HUNG_REQUEST_MS } from '../timings.js';
+import { CONFIRM, ETCD_CHECK, GUESS_GAPS, HUNG_REQUEST_MS } from '../timings.js';
 import type { ProbeResult } from '../types.js';
 import type { Flow } from './flow.js';
 import type { Penalty } from './penalty.js';
@@ -58,7 +58,7 @@ export class Readiness {
   /** Stops rechecking once the request is answered, or the server's cache has expired. */
   review(): void {
     const { good } = this;
-    if (good?.hung && good.sentAt >= (good.hung.waitingSince() ?? -Infinity) + CACHED_VERDICT_MS)
+    if (good?.hung && good.sentAt >= (good.hung.waitingSince() ?? -Infinity) + ETCD_CHECK.staleMs)
       this.state = { ...good, hung: undefined };
   }
 
@@ -77,7 +77,7 @@ export class Readiness {
     const first = this.failure ?? {
       faultBy: Math.min(sentAt, hungSince),
       since: now,
-      confirmsAt: Math.min(now + CONFIRM_MS, hungSince + HUNG_REQUEST_MS),
+      confirmsAt: Math.min(now + CONFIRM.gapMs, hungSince + HUNG_REQUEST_MS),
       isLapse,
       isFlap: isLapse && this.penalty.isFlapping(now),
     };

@@ -1,5 +1,5 @@
 /** How the server does on one kind of real request. Only a quicker server can make it `slow`. */
-import { RETEST } from '../timings.js';
+import { GUESS_GAPS } from '../timings.js';
 import { Inquiry } from './inquiry.js';
 
 export interface Lag {
@@ -19,6 +19,7 @@ export class Speed {
   lag: Lag | undefined;
   /** Set from when another server has outpaced it, until it no longer lags. */
   slow: { readonly reason: string; readonly retests: number } | undefined;
+  /** Until when a lag could have gone unseen, because this machine could not send the request. */
   unseenUntil = -Infinity;
 
   constructor(readonly probe: 'request' | 'write') {}
@@ -32,7 +33,7 @@ export class Speed {
   lagged(sentAt: number, how: string, ms: number | undefined, now: number): void {
     const { lag, slow } = this;
     const isSameInquiry = this.sentAt >= (this.inquiry.open?.since ?? Infinity);
-    const follows = isSameInquiry || sentAt - this.sentAt <= RETEST.firstMs;
+    const follows = isSameInquiry || sentAt - this.sentAt <= GUESS_GAPS.inquiry.maxMs;
     const reason = `${this.probe === 'write' ? 'a write to the Lease' : 'a real request'} ${how}`;
     this.lag = { reason, ms, seenAt: now, since: lag && follows ? lag.since : sentAt };
     if (slow && sentAt > this.sentAt) this.slow = { ...slow, retests: slow.retests + 1 };

@@ -2,8 +2,7 @@
  * Finds the servers on which a watch's events come so often that an unanswered request would go
  * unseen: through TLS, an event looks like an answer.
  */
-import type { Activity } from '../activity.js';
-import type { Backend } from '../backend.js';
+import type { Backend, Connection } from '../backend.js';
 import { ASKS_WITHIN_MS, NOISE_MS, STREAM_GAP_MS, STREAM_LOOK_MS } from '../timings.js';
 
 export class Streams {
@@ -27,14 +26,12 @@ export class Streams {
 }
 
 export function isStreaming({ connections }: Backend, withPods = true): boolean {
-  for (const connection of connections) {
-    if (connection.isPod && !withPods) continue;
-    if (connection.protocol === 'http2' && mayHideRequest(connection.activity())) return true;
-  }
-  return false;
+  return [...connections].some((one) => (withPods || !one.isPod) && mayHideRequest(one));
 }
 
-function mayHideRequest({ sinceAskedMs, sinceReceivedMs }: Activity): boolean {
+function mayHideRequest(connection: Connection): boolean {
+  if (connection.protocol !== 'http2') return false;
+  const { sinceAskedMs, sinceReceivedMs } = connection.activity();
   const isUnasked = sinceAskedMs - sinceReceivedMs > NOISE_MS;
   return sinceReceivedMs < STREAM_GAP_MS && isUnasked && sinceAskedMs < ASKS_WITHIN_MS;
 }

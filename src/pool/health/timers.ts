@@ -29,11 +29,7 @@ export function runTimers(evidence: Evidence, turn: Turn, limitMs: number, isDue
     const reason = 'a probe has had no answer';
     life.doubted({ cause: 'silence', reason, since, raisedAt: now, redialAt: now });
   }
-  if (isDue(life.deadline(stallMs, turn.pausedAt))) {
-    life.timedOut(now, stallMs);
-    // What was asked of a silent server says nothing of its speed once it is back.
-    for (const speed of [reads, writes]) if (life.isSilent && !speed.slow) speed.forget(now);
-  }
+  if (isDue(life.deadline(stallMs, turn.pausedAt))) life.timedOut(now, stallMs);
   // On a live server that has failed a check, a check that hangs is failing again.
   if (!life.doubt && isDue(Math.max(readiness.confirmsAt ?? Infinity, slowAt)))
     readiness.failed(readiness.failure?.reason ?? '', now, now);

@@ -4,7 +4,7 @@ import type { Backend } from '../backend.js';
 import { timesRequests, type Surroundings } from '../surroundings.js';
 import { CLOCK_READ_MS, PROBE_LIMIT_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
-import type { ProbeResult, Verdict } from '../types.js';
+import type { HealthMode, ProbeResult, Verdict } from '../types.js';
 import { takeCheck, takeTime } from './answers.js';
 import { Evidence } from './evidence.js';
 import type { Heartbeat } from './heartbeat.js';
@@ -26,12 +26,11 @@ const FIRST_PROBES_AT_ONCE = 5;
 const UNUSED_FACTOR = 7;
 
 /** Formers are probed only when they may be needed. */
-export function isProbed(backend: Backend, backends: readonly Backend[], health: string): boolean {
-  if (health === 'none' || backend.isOwn) return false;
+export function isProbed(backend: Backend, all: readonly Backend[], mode: HealthMode): boolean {
+  if (mode === 'none' || backend.isOwn) return false;
   if (backend.membership !== 'former' || backend.connections.size > 0) return true;
-  return !backends.some(
-    (other) => other.membership === 'member' && ['ready', 'unknown'].includes(other.health),
-  );
+  const members = all.filter(({ membership }) => membership === 'member');
+  return !members.some(({ health }) => health === 'ready' || health === 'unknown');
 }
 
 export interface WatchHost {
@@ -97,6 +96,7 @@ export class HealthWatch {
       stateNeeds(evidence, turn);
       probes.sendDue(turn);
       if (life.doubt && !life.isSilent) turn.wakeBy(turn.now + CLOCK_READ_MS);
+      // The rules have run, so a timer that is due fires in the next turn.
       runTimers(evidence, turn, limitMs, (time) => (turn.wakeBy(time), false));
     }
   }
@@ -113,20 +113,20 @@ export class HealthWatch {
   }
 
   private take(backend: Backend, probe: Probe, result: ProbeResult, turn: Turn): void {
-    const { evidence } = backend;
+    const { evidence, connections } = backend;
     const { kind } = probe;
     if (!evidence.probes.finish(probe)) return;
-    const intervalMs =
-      (this.host.isInUse(backend) ? 1 : UNUSED_FACTOR) * turn.settings.healthInterval;
-    const hasClients = backend.connections.size > 0;
-    const routineMs = hasClients ? this.heartbeat.untilCheckMs(intervalMs, turn) : undefined;
-    const use = { hasClients, routineMs: routineMs ?? jittered(intervalMs, turn.random) };
+    const factor = this.host.isInUse(backend) ? 1 : UNUSED_FACTOR;
+    const usualMs = factor * turn.settings.healthInterval;
+    const timedMs = connections.size > 0 ? this.heartbeat.untilCheckMs(usualMs, turn) : undefined;
+    const routineMs = timedMs ?? jittered(usualMs, turn.random);
     if (kind === 'readiness' || kind === 'life') takeCheck(evidence, probe, result, turn);
     else if (kind !== 'lease') takeTime(evidence, probe, result, turn);
-    const isTurnedAway = result.kind === 'refused' || result.kind === 'unreachable';
-    if (kind === 'readiness' || (kind === 'life' && isTurnedAway)) {
+    // A life probe that is turned away says as much as a check would.
+    const isTurnedAway = kind === 'life' && ['refused', 'unreachable'].includes(result.kind);
+    if (kind === 'readiness' || isTurnedAway) {
       evidence.findFaults(turn);
-      evidence.pace.answered(evidence, result, use, turn);
+      evidence.pace.answered(backend, result.kind, routineMs, turn);
     }
     this.heartbeat.heard(backend, probe, result, turn);
   }
@@ -141,13 +141,10 @@ export class HealthWatch {
   }
 }
 
-function awaitsFirstAnswer({ health, evidence }: Backend): boolean {
-  return health === 'unknown' && evidence.probes.oldestSentAt < Infinity;
-}
+const awaitsFirstAnswer = ({ health, evidence }: Backend): boolean =>
+  health === 'unknown' && evidence.probes.oldestSentAt < Infinity;
 
 /** When one server is slow the others may be too, and giving up a probe only adds a handshake. */
 function probeLimitMs(backends: readonly Backend[], turn: Turn): number {
-  let limitMs = PROBE_LIMIT_MS;
-  for (const { evidence } of backends) limitMs = Math.max(limitMs, 2 * evidence.stallMs(turn));
-  return limitMs;
+  return Math.max(PROBE_LIMIT_MS, ...backends.map(({ evidence }) => 2 * evidence.stallMs(turn)));
 }
