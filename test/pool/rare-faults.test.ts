@@ -231,11 +231,11 @@ it('a connection gets one more try of the kernel while its server is not yet cal
 });
 
 it('a server whose check has just waited for etcd is no witness against one that waits longer', () => {
-  const s = idle();
+  const s = idle({ mayRequest: 'lease' });
   for (const server of s.servers) server.setEtcd(false);
   s.link.request();
-  s.time.after(4000, () => s.others.forEach((other) => other.setEtcd(true)));
-  s.time.after(6000, () => s.home.setEtcd(true));
+  s.time.after(1500, () => s.others.forEach((other) => other.setEtcd(true)));
+  s.time.after(2500, () => s.home.setEtcd(true));
   s.time.advance(20_000);
   expect([s.link.ending, s.link.pending.size]).toEqual([undefined, 0]);
 });

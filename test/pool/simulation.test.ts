@@ -173,6 +173,73 @@ it.for<[string, number, History]>([
       [{ do: 'fault', condition: 'dropped', which: [0, 1], lastsMs: 17912 }, 39388],
     ],
   ],
+  [
+    'errors on all servers but one, which is only just back',
+    785639586,
+    [
+      [{ do: 'fault', condition: 'erring', which: [0, 1, 2, 3, 4], lastsMs: 84320 }, 11838],
+      [{ do: 'fault', condition: 'dropped', which: [0], lastsMs: 4449 }, 33672],
+    ],
+  ],
+  [
+    "an older kubelet's retry that is sent just before stuck servers recover",
+    1035992675,
+    [
+      [{ do: 'fault', condition: 'erring', which: [0, 1, 2, 3, 4], lastsMs: 691 }, 5892],
+      [{ do: 'fault', condition: 'hung webhook', which: [0, 1, 2, 3, 4], lastsMs: 34750 }, 2560],
+      [{ do: 'fault', condition: 'frozen', which: [0, 2], lastsMs: 301 }, 2992],
+      [{ do: 'fault', condition: 'slow', which: [0, 1, 2, 3, 4], lastsMs: 14982 }, 14638],
+      [{ do: 'fault', condition: 'stuck', which: [0, 1, 2, 3, 4], lastsMs: 20484 }, 37886],
+    ],
+  ],
+  [
+    "an older kubelet's retry that meets a second fault of all servers",
+    1812579330,
+    [
+      [{ do: 'pause', ms: 4204 }, 28617],
+      [{ do: 'fault', condition: 'hung webhook', which: [0, 1, 2, 3, 4], lastsMs: 25220 }, 30664],
+      [{ do: 'fault', condition: 'no etcd, unseen', which: [0, 1, 2, 3, 4], lastsMs: 2129 }, 37870],
+    ],
+  ],
+  [
+    'a short freeze of all servers, after one of two',
+    1852739025,
+    [
+      [{ do: 'lose', client: 1, how: 'dropped' }, 37951],
+      [{ do: 'fault', condition: 'frozen', which: [0, 1], lastsMs: 2590 }, 14199],
+      [{ do: 'fault', condition: 'frozen', which: [0, 1, 2, 3, 4], lastsMs: 2279 }, 2976],
+    ],
+  ],
+  [
+    'a webhook that fails on all servers, and then hangs on one',
+    11,
+    [
+      [{ do: 'fault', condition: 'dead', which: [0, 2, 4], lastsMs: 77620 }, 65776],
+      [{ do: 'fault', condition: 'erring', which: [2], lastsMs: 25727 }, 970],
+      [{ do: 'lose', client: 0, how: 'acknowledged' }, 87],
+    ],
+  ],
+  [
+    'a restart onto a server that refuses this node, after a jump of the clock',
+    246509387,
+    [
+      [{ do: 'fault', condition: 'unauthorized', which: [1, 2], lastsMs: 82509 }, 19516],
+      [{ do: 'restart' }, 687],
+      [{ do: 'jump clock', days: -26 }, 1488],
+      [{ do: 'restart' }, 15084],
+    ],
+  ],
+  [
+    'a long failure of all writes that ends on one server',
+    1054404190,
+    [
+      [
+        { do: 'fault', condition: 'failing webhook', which: [0, 1, 2, 3, 4], lastsMs: 72910 },
+        15580,
+      ],
+      [{ do: 'fault', condition: 'erring', which: [1], lastsMs: 1057 }, 227],
+    ],
+  ],
 ])('keeps both promises through %s', ([, seed, steps]) => {
   expect(() => new Play(seed, nothingSeen()).run(steps)).not.toThrow();
 });

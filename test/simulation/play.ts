@@ -38,7 +38,10 @@ export class Play {
   /** The first renews the node's Lease. */
   readonly clients: SimulatedKubelet[];
   private readonly changes: Change[] = [];
-  private readonly conditions = new Map<SimulatedServer, { condition: Condition; end(isRenewed?: boolean): void }>();
+  private readonly conditions = new Map<
+    SimulatedServer,
+    { condition: Condition; end(isRenewed?: boolean): void }
+  >();
   /** When each server was last in a condition that some other was not in. */
   private readonly worseAt = new Map<SimulatedServer, number>();
   /** Since when each has been a member that would take a heartbeat. */

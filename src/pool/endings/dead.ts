@@ -109,16 +109,18 @@ function whyDead({ connection, state }: Delivery, wait: Wait, turn: Turn): strin
 /** An older kubelet sends no ping as it gives up. Its Lease stands still, though the server takes writes. */
 function renewedInVainAt(connection: Connection, wait: Wait, turn: Turn): number {
   const { stillSince = -Infinity } = turn.heartbeat;
-  const { writes, penalty } = connection.backend.evidence;
+  const { evidence } = connection.backend;
+  const { writes, penalty, probes } = evidence;
   const { sinceGaveUpMs, sinceReceivedMs } = connection.activity();
   // One whose ping has been answered sends no second, although its connection works.
   const hasHadPingAnswered = sinceGaveUpMs < Infinity && sinceGaveUpMs > sinceReceivedMs;
-  const isOlder = connection.protocol === 'http2' && !hasHadPingAnswered;
-  // A request that was sent while writes hung may hang on after the server has recovered.
-  const isAskedAfresh = wait.lastAskedAt > Math.max(penalty.troubledAt, writes.unseenUntil);
-  const takesWrites = writes.quickMs !== undefined && writes.sentAt > wait.since && isAskedAfresh;
+  if (connection.protocol !== 'http2' || connection.isPod || hasHadPingAnswered) return Infinity;
   // It was waiting when the renewal was due, and asked again when that would have timed out.
   const retriesAt = Math.max(turn.heartbeat.nextRenewalAt(turn), wait.since) + RENEWAL_MS;
-  const fitsRenewal = wait.since <= stillSince && wait.lastAskedAt >= retriesAt - RENEWAL_SLACK_MS;
-  return isOlder && takesWrites && fitsRenewal ? retriesAt : Infinity;
+  if (wait.since > stillSince || wait.lastAskedAt < retriesAt - RENEWAL_SLACK_MS) return Infinity;
+  // A request that was sent while others hung may hang on after the server has recovered.
+  if (wait.lastAskedAt <= Math.max(penalty.troubledAt, writes.unseenUntil)) return Infinity;
+  if (writes.quickMs === undefined || evidence.hasLagged(turn.now)) return Infinity;
+  if (!probes.underWay('write')) probes.need('write', wait.lastAskedAt);
+  return writes.sentAt >= wait.lastAskedAt ? retriesAt : Infinity;
 }
