@@ -70,7 +70,7 @@ export const ETCD_CHECK = { timeoutMs: 2000, staleMs: 3200 } as const;
 /** Between probes while a request hangs and the 200 may be such a one. */
 export const RECHECK_MS = 500;
 export const CONFIRM = {
-  /** Between a failed check and the next, and between checks of a server in use that has just lapsed. */
+  /** Between a failed check and the next, and on average between checks of a server that has just lapsed. */
   gapMs: 2000,
   /** With no client, the second check may come this much later, so that a fleet does not ask at once. */
   spreadMs: 5000,
@@ -98,10 +98,12 @@ export const RETEST: Backoff = { firstMs: 5000, maxMs: 60_000 };
 export const STREAM_LOOK_MS = 4000;
 /** Events that come less often than this leave a silence in which a request is seen to hang. */
 export const STREAM_GAP_MS = 1500;
-/** A kubelet renews its Lease this often, and gives each try this long. */
-export const RENEWAL_MS = 10_000;
-/** It adds up to 400 ms to that at random, and a renewal takes a moment to land. */
-export const RENEWAL_SLACK_MS = 1400;
+export const RENEWAL = {
+  /** A kubelet renews its Lease this often, and gives each try this long. */
+  periodMs: 10_000,
+  /** It adds up to 400 ms to that at random, and a renewal takes a moment to land. */
+  slackMs: 1400,
+} as const;
 /** A renewal that is overdue by this much is failing, and not just slow. */
 export const FAILING_MS = 7000;
 /** A kubelet asks something at least this often. */

@@ -239,3 +239,48 @@ it('a server whose check has just waited for etcd is no witness against one that
   s.time.advance(20_000);
   expect([s.link.ending, s.link.pending.size]).toEqual([undefined, 0]);
 });
+
+it("an older kubelet's lost connection is cut although it asks faster than a dry run takes", () => {
+  for (const s of trials()) {
+    for (const server of s.servers) server.writeDelayMs = 900;
+    s.kubelet.sendsPings = false;
+    s.time.advance(30_000);
+    // A renewal that is under way would land, with only its answer lost.
+    s.time.until(() => s.kubelet.waitMs === 0);
+    s.link.loss = 'acknowledged';
+    repeat(s.time, 300, () => s.link.ending ?? s.link.request());
+    s.time.advance(60_000);
+    expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
+  }
+});
+
+it.for(['dropped', 'frozen'] as const)(
+  'a stuck server is left as soon as ever, after all were %s for minutes',
+  (state) => {
+    for (const s of trials({ mayRequest: 'version' })) {
+      s.connectTo(s.home);
+      repeat(s.time, 5000, () => s.node.links.forEach((link) => link.server && link.request()));
+      for (const server of s.servers) server.set(state);
+      s.time.advance(180_000);
+      for (const server of s.servers) server.set('up');
+      s.time.advance(20_000);
+      const { link } = s.kubelet;
+      link.server!.delayMs = Infinity;
+      expect(s.time.until(() => link.ending !== undefined)).toBeLessThan(8000);
+    }
+  },
+);
+
+it("an older kubelet's lost connection is cut, after a freeze of all servers held up its last renewal", () => {
+  for (const s of trials()) {
+    s.kubelet.sendsPings = false;
+    for (const server of s.servers) server.set('frozen');
+    s.time.advance(25_000);
+    for (const server of s.servers) server.set('up');
+    s.time.advance(3000);
+    s.kubelet.link.loss = 'acknowledged';
+    s.kubelet.longestWaitMs = 0;
+    s.time.advance(60_000);
+    expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
+  }
+});

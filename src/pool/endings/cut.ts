@@ -32,7 +32,7 @@ export class Cuts {
     }
   }
 
-  /** The connections that a fault breaks, if it is one that may leave others working. */
+  /** Undefined if the fault breaks all connections. Otherwise those that are seen to be broken by now. */
   private onlyBrokenBy(fault: Fault, backend: Backend, turn: Turn): Connection[] | undefined {
     const { now, heartbeat } = turn;
     const { evidence } = backend;

@@ -5,7 +5,7 @@ import { Delivery } from '../health/delivery.js';
 import type { Wait } from '../health/flow.js';
 import { noteClients } from '../reporting/clients.js';
 import { restedAt } from '../rest.js';
-import { GUESS_GAPS, INSPECTION, REPORTS, RENEWAL_MS, RENEWAL_SLACK_MS } from '../timings.js';
+import { GUESS_GAPS, INSPECTION, LATE_SHARE, RENEWAL, REPORTS } from '../timings.js';
 import type { Turn } from '../turn.js';
 
 // Traffic waits while a turn runs, and this many take a few milliseconds.
@@ -106,7 +106,7 @@ function whyDead({ connection, state }: Delivery, wait: Wait, turn: Turn): strin
   return `its client gave a request up and has heard nothing for ${silence}`;
 }
 
-/** An older kubelet sends no ping as it gives up. Its Lease stands still, though the server takes writes. */
+/** An older kubelet sends no ping as it gives up. This asks for the dry run that shows it is lost. */
 function renewedInVainAt(connection: Connection, wait: Wait, turn: Turn): number {
   const { stillSince = -Infinity } = turn.heartbeat;
   const { evidence } = connection.backend;
@@ -116,11 +116,13 @@ function renewedInVainAt(connection: Connection, wait: Wait, turn: Turn): number
   const hasHadPingAnswered = sinceGaveUpMs < Infinity && sinceGaveUpMs > sinceReceivedMs;
   if (connection.protocol !== 'http2' || connection.isPod || hasHadPingAnswered) return Infinity;
   // It was waiting when the renewal was due, and asked again when that would have timed out.
-  const retriesAt = Math.max(turn.heartbeat.nextRenewalAt(turn), wait.since) + RENEWAL_MS;
-  if (wait.since > stillSince || wait.lastAskedAt < retriesAt - RENEWAL_SLACK_MS) return Infinity;
+  const retriesAt = Math.max(turn.heartbeat.nextRenewalAt(turn), wait.since) + RENEWAL.periodMs;
+  if (wait.since > stillSince || wait.lastAskedAt < retriesAt - RENEWAL.slackMs) return Infinity;
   // A request that was sent while others hung may hang on after the server has recovered.
   if (wait.lastAskedAt <= Math.max(penalty.troubledAt, writes.unseenUntil)) return Infinity;
   if (writes.quickMs === undefined || evidence.hasLagged(turn.now)) return Infinity;
-  if (!probes.underWay('write')) probes.need('write', wait.lastAskedAt);
-  return writes.sentAt >= wait.lastAskedAt ? retriesAt : Infinity;
+  // A dry run must follow its last request, or be fresh, for a client that never stops asking.
+  const from = Math.min(wait.lastAskedAt, turn.now - turn.settings.stallTimeout * LATE_SHARE);
+  if (!probes.underWay('write')) probes.need('write', from);
+  return writes.sentAt >= from ? retriesAt : Infinity;
 }

@@ -27,7 +27,7 @@ export class Proof {
     readonly since: number,
   ) {}
 
-  /** Asks for the probes that are missing. Returns from when the fault is proven, if nothing changes. */
+  /** Asks for missing probes, and warns of a wait for calm. Returns from when the fault is proven. */
   advance(fault: Fault, others: readonly Backend[], turn: Turn): number {
     // In an overload that is building up, a server is quick one moment and lags the next.
     const freshMs = fault.speed ? turn.settings.stallTimeout : timings.PROBE_LIMIT_MS;
@@ -145,14 +145,11 @@ function passedAt(other: Backend, { kind, since, speed }: Fault, turn: Turn): nu
   if (FAULTS[kind].probe === 'readiness' && hidesReadiness) return -Infinity;
   if (kind !== 'flapping') return readiness.good.sentAt;
   // The fault will be over before a cached 200 has expired, so only a real request can tell.
-  const isPrompt =
-    reads.sentAt >= since &&
-    !reads.lag &&
-    (reads.quickMs ?? 0) < roundTrip.stretch(timings.NOISE_MS);
-  const isSpared =
-    turn.now - penalty.troubledAt >= timings.MEMORY_MS &&
-    (isPrompt || !timesRequests(turn.settings));
-  return isSpared ? readiness.good.sentAt : -Infinity;
+  const promptMs = roundTrip.stretch(timings.NOISE_MS);
+  const isPrompt = reads.sentAt >= since && !reads.lag && (reads.quickMs ?? 0) < promptMs;
+  const isSpared = turn.now - penalty.troubledAt >= timings.MEMORY_MS;
+  if (!isSpared || (!isPrompt && timesRequests(turn.settings))) return -Infinity;
+  return readiness.good.sentAt;
 }
 
 function isSound({ evidence }: Backend): boolean {

@@ -34,7 +34,7 @@ export interface Fault {
   readonly since: number;
   /** A witness's probe must be sent from this time on. */
   readonly witnessFrom: number;
-  /** From when it has lasted long enough for a cut. */
+  /** From when it has lasted long enough for a cut; 0 if it need not last. */
   readonly ripeAt: number;
   /** For `slow` and `unwritable`, the timing of the requests that lag. */
   readonly speed?: Speed;
@@ -71,8 +71,8 @@ export function faultsOf(evidence: Evidence, turn: Turn): Fault[] {
   }
   if (!failure) return faults;
   if (failure.isFlap) add('flapping', 'flapping: its checks keep failing', failure.since);
-  // An earlier 200 may be one that the witness cached before a shared fault. A fault whose failure
-  // came from the cache is older than it looks, so then only the witness's second answer must wait.
+  // Before `trustedAt`, a witness's 200 may be one that it cached before a shared fault. A failure
+  // from the cache is older than it looks, so then only the second ask, a head start later, must wait.
   const trustedAt = failure.faultBy + ETCD_CHECK.staleMs;
   const likelyAt = Math.min(trustedAt, failure.since - ETCD_CHECK.timeoutMs + ETCD_CHECK.staleMs);
   add('unready', failure.reason, failure.since, {

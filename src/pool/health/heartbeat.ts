@@ -4,13 +4,7 @@
  */
 import type { Backend } from '../backend.js';
 import { timesRequests } from '../surroundings.js';
-import {
-  ASKS_WITHIN_MS,
-  FAILING_MS,
-  RENEWAL_MS,
-  RENEWAL_SLACK_MS,
-  SLOW_PROBE_SHARE,
-} from '../timings.js';
+import { ASKS_WITHIN_MS, FAILING_MS, RENEWAL, SLOW_PROBE_SHARE } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { Lease, ProbeResult } from '../types.js';
 import { MAX_ASKED, type Probe } from './probes.js';
@@ -27,12 +21,14 @@ export class Heartbeat {
   dueAt = 0;
   /** When the last renewal that has been seen was made, on a clock that counts apilb's pauses. */
   renewedAt: number | undefined;
-  periodMs = RENEWAL_MS;
+  periodMs: number = RENEWAL.periodMs;
   private seen: readonly string[] = [];
   private seenAt = -Infinity;
   private lookedAheadAt = -Infinity;
   private pausedMs = 0;
   private hasBeaten = false;
+  /** An overdue renewal may have landed long after the time that it bears, and so put off the next. */
+  private heldUpMs = 0;
 
   constructor(private readonly wallNow: () => number) {}
 
@@ -45,7 +41,7 @@ export class Heartbeat {
   }
 
   get stillSince(): number | undefined {
-    return this.state === 'still' && this.hasBeaten ? this.dueAt : undefined;
+    return this.state === 'still' && this.hasBeaten ? this.dueAt + this.heldUpMs : undefined;
   }
 
   isFailing(now: number): boolean {
@@ -72,7 +68,7 @@ export class Heartbeat {
     if (result.kind === 'failing') {
       evidence.reads.inquiry.guessed({});
       if (!this.isOverdue) this.state = 'overdue';
-    } else if (result.kind === 'hidden') this.unfollow(turn.now + RENEWAL_MS);
+    } else if (result.kind === 'hidden') this.unfollow(turn.now + RENEWAL.periodMs);
     else evidence.pace.checkBy(turn.now);
   }
 
@@ -114,7 +110,7 @@ export class Heartbeat {
     const lostMs = pausedMs - this.pausedMs;
     this.pausedMs = pausedMs;
     this.seenAt -= lostMs;
-    this.dueAt = Math.min(this.dueAt, Math.max(this.dueAt - lostMs, now + RENEWAL_SLACK_MS));
+    this.dueAt = Math.min(this.dueAt, Math.max(this.dueAt - lostMs, now + RENEWAL.slackMs));
   }
 
   /** A cut may be near, and must not send the kubelet to a server that is as bad. */
@@ -130,10 +126,8 @@ export class Heartbeat {
     const { probes } = reader.evidence;
     const sentAt = probes.sentAt('lease');
     // A renewal that is merely late is seen before it counts as failing.
-    const gapMs =
-      sentAt < this.dueAt + FAILING_MS / 2 && !probes.underWay('lease')
-        ? 0.45 * FAILING_MS
-        : RENEWAL_MS;
+    const mayBeLate = sentAt < this.dueAt + FAILING_MS / 2 && !probes.underWay('lease');
+    const gapMs = mayBeLate ? 0.45 * FAILING_MS : RENEWAL.periodMs;
     probes.need('lease', sentAt < this.dueAt ? this.dueAt : sentAt + gapMs);
   }
 
@@ -151,13 +145,14 @@ export class Heartbeat {
     }
     const ageMs = renewTime === '' ? Infinity : this.wallNow() - Date.parse(renewTime);
     const tookMs = Math.min(now - sentAt, FAILING_MS);
-    const isPlausible = ageMs >= 0 && ageMs <= now - lastSeenAt + RENEWAL_SLACK_MS + 2 * tookMs;
-    this.periodMs = Math.max(periodMs, RENEWAL_MS);
+    const isPlausible = ageMs >= 0 && ageMs <= now - lastSeenAt + RENEWAL.slackMs + 2 * tookMs;
+    this.periodMs = Math.max(periodMs, RENEWAL.periodMs);
     // The next begins a period after this one landed, and each may be as slow as this read.
     const sinceLandedMs = isPlausible ? Math.max(0, ageMs - tookMs) : 0;
-    const leftMs = this.periodMs + RENEWAL_SLACK_MS + tookMs - sinceLandedMs;
+    const leftMs = this.periodMs + RENEWAL.slackMs + tookMs - sinceLandedMs;
     if (renewTime !== '') this.renewedAt = now + turn.pausedMs - (isPlausible ? ageMs : 0);
     this.dueAt = now + Math.max(0, leftMs);
+    this.heldUpMs = this.isOverdue ? Math.min(sinceLandedMs, RENEWAL.periodMs) : 0;
     this.state = leftMs > 0 ? 'beating' : 'overdue';
     // A renewal that is found late, as after a pause, still shows that the kubelet was running.
     this.hasBeaten = leftMs > 0 || (isPlausible && lastSeenAt > -Infinity);

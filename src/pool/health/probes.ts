@@ -42,9 +42,7 @@ export class Probes {
 
   /** When the oldest probe under way was sent; Infinity if there is none. */
   get oldestSentAt(): number {
-    let oldest = Infinity;
-    for (const { probe } of this.lanes.values()) oldest = Math.min(oldest, probe.sentAt);
-    return oldest;
+    return Math.min(...Array.from(this.lanes.values(), ({ probe }) => probe.sentAt));
   }
 
   underWay(kind: ProbeKind): Probe | undefined {

@@ -33,6 +33,7 @@ export class Speed {
   lagged(sentAt: number, how: string, ms: number | undefined, now: number): void {
     const { lag, slow } = this;
     const isSameInquiry = this.sentAt >= (this.inquiry.open?.since ?? Infinity);
+    // The ration can hold back the next inquiry this long, so only a longer gap ends a run of lags.
     const follows = isSameInquiry || sentAt - this.sentAt <= GUESS_GAPS.inquiry.maxMs;
     const reason = `${this.probe === 'write' ? 'a write to the Lease' : 'a real request'} ${how}`;
     this.lag = { reason, ms, seenAt: now, since: lag && follows ? lag.since : sentAt };

@@ -29,7 +29,11 @@ export function runTimers(evidence: Evidence, turn: Turn, limitMs: number, isDue
     const reason = 'a probe has had no answer';
     life.doubted({ cause: 'silence', reason, since, raisedAt: now, redialAt: now });
   }
-  if (isDue(life.deadline(stallMs, turn.pausedAt))) life.timedOut(now, stallMs);
+  if (isDue(life.deadline(stallMs, turn.pausedAt))) {
+    life.timedOut(now, stallMs);
+    // They would come to nothing while it is silent, and so put off those that matter afterwards.
+    if (life.isSilent) for (const { inquiry } of [reads, writes]) inquiry.drop();
+  }
   // On a live server that has failed a check, a check that hangs is failing again.
   if (!life.doubt && isDue(Math.max(readiness.confirmsAt ?? Infinity, slowAt)))
     readiness.failed(readiness.failure?.reason ?? '', now, now);

@@ -96,8 +96,10 @@ export class HealthWatch {
       stateNeeds(evidence, turn);
       probes.sendDue(turn);
       if (life.doubt && !life.isSilent) turn.wakeBy(turn.now + CLOCK_READ_MS);
-      // The rules have run, so a timer that is due fires in the next turn.
-      runTimers(evidence, turn, limitMs, (time) => (turn.wakeBy(time), false));
+      runTimers(evidence, turn, limitMs, (time) => {
+        turn.wakeBy(time);
+        return false; // The rules have run, so even one that is due fires only in the next turn.
+      });
     }
   }
 

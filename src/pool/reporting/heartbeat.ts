@@ -1,7 +1,7 @@
 /** Tells of each gap in the node's heartbeat: that it has begun, that no server would help, and its end. */
 import type { Backend } from '../backend.js';
 import type { Heartbeat } from '../health/heartbeat.js';
-import { RENEWAL_MS } from '../timings.js';
+import { RENEWAL } from '../timings.js';
 import type { Turn } from '../turn.js';
 
 // Two renewals that are this many periods apart have a gap between them.
@@ -39,7 +39,7 @@ export class HeartbeatReport {
       this.tell('overdue', reason, now, turn);
     }
     // By then a renewal has timed out, and was not just slow.
-    if (this.told === 'failing' || turn.now < dueAt + 2 * RENEWAL_MS) return;
+    if (this.told === 'failing' || turn.now < dueAt + 2 * RENEWAL.periodMs) return;
     const reason = whyAllFail(backends, dueAt);
     if (reason !== undefined) this.tell('failing', reason, now, turn);
   }
@@ -74,7 +74,7 @@ function whyAllFail(backends: readonly Backend[], dueAt: number): string | undef
   const readsWell = ({ health, evidence: { reads, writes } }: Backend): boolean =>
     health === 'ready' &&
     reads.quickMs !== undefined &&
-    reads.sentAt >= dueAt - RENEWAL_MS &&
+    reads.sentAt >= dueAt - RENEWAL.periodMs &&
     !!writes.lag &&
     writes.lag.ms !== Infinity;
   if (backends.some(readsWell)) reasons.push(POINTS_TO_WEBHOOK);
