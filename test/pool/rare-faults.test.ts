@@ -271,16 +271,19 @@ it.for(['dropped', 'frozen'] as const)(
   },
 );
 
-it("an older kubelet's lost connection is cut, after a freeze of all servers held up its last renewal", () => {
-  for (const s of trials()) {
-    s.kubelet.sendsPings = false;
-    for (const server of s.servers) server.set('frozen');
-    s.time.advance(25_000);
-    for (const server of s.servers) server.set('up');
-    s.time.advance(3000);
-    s.kubelet.link.loss = 'acknowledged';
-    s.kubelet.longestWaitMs = 0;
-    s.time.advance(60_000);
-    expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
-  }
-});
+it.for([8000, 25_000])(
+  "an older kubelet's lost connection is cut, after a freeze of %i ms held up its last renewal",
+  (frozenMs) => {
+    for (const s of trials()) {
+      s.kubelet.sendsPings = false;
+      for (const server of s.servers) server.set('frozen');
+      s.time.advance(frozenMs);
+      for (const server of s.servers) server.set('up');
+      s.time.advance(3000);
+      s.kubelet.link.loss = 'acknowledged';
+      s.kubelet.longestWaitMs = 0;
+      s.time.advance(60_000);
+      expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
+    }
+  },
+);

@@ -27,7 +27,7 @@ export class Heartbeat {
   private lookedAheadAt = -Infinity;
   private pausedMs = 0;
   private hasBeaten = false;
-  /** An overdue renewal may have landed long after the time that it bears, and so put off the next. */
+  /** A renewal bears the time of its sending. It may have landed this much later, and put off the next. */
   private heldUpMs = 0;
 
   constructor(private readonly wallNow: () => number) {}
@@ -152,7 +152,7 @@ export class Heartbeat {
     const leftMs = this.periodMs + RENEWAL.slackMs + tookMs - sinceLandedMs;
     if (renewTime !== '') this.renewedAt = now + turn.pausedMs - (isPlausible ? ageMs : 0);
     this.dueAt = now + Math.max(0, leftMs);
-    this.heldUpMs = this.isOverdue ? Math.min(sinceLandedMs, RENEWAL.periodMs) : 0;
+    this.heldUpMs = Math.min(sinceLandedMs, RENEWAL.periodMs);
     this.state = leftMs > 0 ? 'beating' : 'overdue';
     // A renewal that is found late, as after a pause, still shows that the kubelet was running.
     this.hasBeaten = leftMs > 0 || (isPlausible && lastSeenAt > -Infinity);
