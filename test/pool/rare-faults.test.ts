@@ -1,7 +1,7 @@
 /** Faults that generated histories seldom reach. Each is the reason for one rule. */
 import { expect, it } from 'vitest';
 import { setCondition } from '../simulation/history.js';
-import { idle, repeat, scene, SEEDS, trials } from '../simulation/scene.js';
+import { ETCD, idle, repeat, scene, SEEDS, trials } from '../simulation/scene.js';
 
 it('after a long outage of the network, a client does not wait for the next retransmission', () => {
   const s = idle();
@@ -287,3 +287,24 @@ it.for([8000, 25_000])(
     }
   },
 );
+
+it('a check that cannot be sent is not taken for another failure', () => {
+  const s = idle();
+  s.home.probeOverride = ETCD;
+  s.failDial(s.home);
+  s.time.until(() => s.health(s.home) === 'unready');
+  s.home.probeOverride = undefined;
+  s.node.prober.forget(s.home.address);
+  s.node.prober.failsLocally = true;
+  s.time.after(5000, () => (s.node.prober.failsLocally = false));
+  s.time.advance(60_000);
+  expect([s.link.ending, s.health(s.home)]).toEqual([undefined, 'ready']);
+});
+
+it.for([1100, 1300, 1400])('a server that takes %i ms is left as soon as that has lasted', (ms) => {
+  for (const s of trials()) {
+    s.home.delayMs = ms;
+    s.time.until(() => s.kubelet.waitMs > 0);
+    expect(s.time.until(() => s.link.ending !== undefined)).toBeLessThan(5050);
+  }
+});

@@ -240,6 +240,18 @@ it.for<[string, number, History]>([
       [{ do: 'fault', condition: 'erring', which: [1], lastsMs: 1057 }, 227],
     ],
   ],
+  [
+    'a lost probe connection that cannot be replaced',
+    913924867,
+    [
+      [{ do: 'lose address', ms: 4254 }, 18992],
+      [{ do: 'fault', condition: 'frozen', which: [0, 1, 2, 3, 4], lastsMs: 12985 }, 34685],
+      [{ do: 'fault', condition: 'dropped', which: [0, 1, 2, 3, 4], lastsMs: 3465 }, 26606],
+      [{ do: 'fail local calls', ms: 4653 }, 87],
+      [{ do: 'lose probe connection', server: 2 }, 6804],
+      [{ do: 'fail local calls', ms: 5164 }, 678],
+    ],
+  ],
 ])('keeps both promises through %s', ([, seed, steps]) => {
   expect(() => new Play(seed, nothingSeen()).run(steps)).not.toThrow();
 });

@@ -61,7 +61,8 @@ export const longFreeze: Fault = {
       { row: 'freeze-kubelet', names: BALANCERS },
       { row: 'freeze', names: KUBESPRAY },
     ]);
-    await sleep(KUBELET_PACE_MS); // a client's first interval is a short one
+    // A client's first interval is a short one, and apilb takes two more to learn when it renews.
+    await sleep(3 * KUBELET_PACE_MS);
     return measure(rigs, gap, NOT_READY_MS, () => freezeVictim(trial));
   },
 };

@@ -57,7 +57,7 @@ export class Proof {
     return this.advance(fault, others, turn);
   }
 
-  /** Any good answer would end the fault, so a probe that is over, or has been long, has failed. */
+  /** A good answer would end the fault, so a probe that went out, and is over or late, has failed. */
   private failsAgainAt({ kind, since, speed }: Fault, calmSince: number, turn: Turn): number {
     const { evidence } = this.accused;
     const { probe } = FAULTS[kind];
@@ -78,7 +78,9 @@ export class Proof {
     evidence.probes.need(probe, from);
     if (evidence.probes.sentAt(probe) < from) return Infinity;
     const waiting = evidence.probes.underWay(probe);
-    if (!waiting) return earliest;
+    if (!waiting) return evidence.blindness && !speed ? Infinity : earliest;
+    // A slow read has been answered since, so there is no need to wait for the next.
+    if (kind === 'slow' && speed?.lag?.ms !== undefined && speed.sentAt >= from) return earliest;
     const askedAt = speed ? (waiting.connectedAt ?? Infinity) : waiting.sentAt;
     const lastedAt = (speed?.lag?.since ?? Infinity) + stallTimeout * timings.LASTING_SHARE;
     // Until then, new tries may clear an unlucky server. The margin is for asking a witness again.
