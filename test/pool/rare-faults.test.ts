@@ -308,3 +308,25 @@ it.for([1100, 1300, 1400])('a server that takes %i ms is left as soon as that ha
     expect(s.time.until(() => s.link.ending !== undefined)).toBeLessThan(5050);
   }
 });
+
+it('a check that could not be sent is sent again soon, so the cut comes only a moment later', () => {
+  const s = idle();
+  s.home.probeOverride = ETCD;
+  s.failDial(s.home);
+  s.time.until(() => s.health(s.home) === 'unready');
+  s.node.prober.forget(s.home.address);
+  s.node.prober.failsLocally = true;
+  s.time.after(1500, () => (s.node.prober.failsLocally = false));
+  expect(s.time.until(() => s.link.ending !== undefined)).toBeLessThan(3000);
+});
+
+it('a kubelet leaves a frozen server in time, through 15 s without file descriptors', () => {
+  for (const s of trials()) {
+    s.home.set('frozen');
+    s.failDial(s.home);
+    s.node.prober.failsLocally = true;
+    s.time.after(15_000, () => (s.node.prober.failsLocally = false));
+    s.time.advance(60_000);
+    expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
+  }
+});

@@ -57,9 +57,10 @@ export class Proof {
     return this.advance(fault, others, turn);
   }
 
-  /** A good answer would end the fault, so a probe that went out, and is over or late, has failed. */
+  /** A good answer would end the fault, so a probe that is over, or is late, has failed. */
   private failsAgainAt({ kind, since, speed }: Fault, calmSince: number, turn: Turn): number {
     const { evidence } = this.accused;
+    const { probes } = evidence;
     const { probe } = FAULTS[kind];
     const { stallTimeout } = turn.settings;
     const headStartMs = stallTimeout * timings.HEAD_START_SHARE;
@@ -75,10 +76,13 @@ export class Proof {
       // Its load can slow the others, so the silence must last too long to be the same overload.
       earliest = since + (SLOWER_BY - 1) * this.quickestMs(undefined);
     }
-    evidence.probes.need(probe, from);
-    if (evidence.probes.sentAt(probe) < from) return Infinity;
-    const waiting = evidence.probes.underWay(probe);
-    if (!waiting) return evidence.blindness && !speed ? Infinity : earliest;
+    const waiting = probes.underWay(probe);
+    // One that this machine could not send is sent again, but a failing heartbeat cannot wait for it.
+    if (!waiting && !speed && evidence.blindness && !turn.heartbeat.isFailing(turn.now))
+      from = Math.max(from, probes.sentAt(probe) + timings.UNSETTLED.firstMs);
+    probes.need(probe, from);
+    if (probes.sentAt(probe) < from) return Infinity;
+    if (!waiting) return earliest;
     // A slow read has been answered since, so there is no need to wait for the next.
     if (kind === 'slow' && speed?.lag?.ms !== undefined && speed.sentAt >= from) return earliest;
     const askedAt = speed ? (waiting.connectedAt ?? Infinity) : waiting.sentAt;
@@ -154,9 +158,7 @@ function passedAt(other: Backend, { kind, since, speed }: Fault, turn: Turn): nu
   return readiness.good.sentAt;
 }
 
-function isSound({ evidence }: Backend): boolean {
-  return evidence.faults.every(({ speed }) => speed);
-}
+const isSound = ({ evidence }: Backend): boolean => evidence.faults.every(({ speed }) => speed);
 
 /** For a heartbeat, a server is worth trying although it is slow, or fails a check other than etcd's. */
 function mayServe(other: Backend, isForHeartbeat: boolean): boolean {
@@ -167,9 +169,8 @@ function mayServe(other: Backend, isForHeartbeat: boolean): boolean {
   return hasEtcd && faults.every(({ speed, kind }) => speed || kind === 'unready');
 }
 
-function sameAs({ probe }: Speed, { evidence }: Backend): Speed {
-  return probe === 'write' ? evidence.writes : evidence.reads;
-}
+const sameAs = ({ probe }: Speed, { evidence }: Backend): Speed =>
+  probe === 'write' ? evidence.writes : evidence.reads;
 
 /** One that is first heard from during a fault may have shared it until then. */
 function calmAt({ evidence: { life, penalty } }: Backend, faultSince: number): number {

@@ -159,6 +159,5 @@ export class Heartbeat {
   }
 }
 
-function isWell({ health, evidence }: Backend): boolean {
-  return health === 'ready' && evidence.life.questionedAt === undefined;
-}
+const isWell = ({ health, evidence }: Backend): boolean =>
+  health === 'ready' && evidence.life.questionedAt === undefined;
