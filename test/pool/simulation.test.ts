@@ -252,6 +252,24 @@ it.for<[string, number, History]>([
       [{ do: 'fail local calls', ms: 5164 }, 678],
     ],
   ],
+  [
+    'a loss of the network while apilb is paused',
+    912498903,
+    [
+      [{ do: 'fault', condition: 'dropped', which: [0, 1, 2, 3, 4], lastsMs: 4227 }, 279],
+      [{ do: 'pause', ms: 3962 }, 17348],
+    ],
+  ],
+  [
+    'a loss of three servers, just after their checks were held up',
+    1131663289,
+    [
+      [{ do: 'fault', condition: 'dropped', which: [0, 1, 2, 3, 4], lastsMs: 2773 }, 4542],
+      [{ do: 'list', source: 'other', which: [1, 2, 4] }, 227],
+      [{ do: 'fault', condition: 'dropped', which: [0, 1, 2], lastsMs: 42085 }, 131],
+      [{ do: 'connect' }, 2539],
+    ],
+  ],
 ])('keeps both promises through %s', ([, seed, steps]) => {
   expect(() => new Play(seed, nothingSeen()).run(steps)).not.toThrow();
 });

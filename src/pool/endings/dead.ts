@@ -54,7 +54,7 @@ export class DeadConnections {
     if (life.suspicion !== undefined || life.refusal || !readiness.good)
       return delivery.serverTroubled(turn.now);
     if (!turn.waitUntil(delivery.deadline(wait))) {
-      delivery.inspecting();
+      delivery.inspecting(turn.pausedAt);
       connection.control.retransmits((count) =>
         this.host.note((now) => {
           delivery.inspected(count, wait, hasLostAddress, now);
@@ -91,10 +91,9 @@ function whyDead({ connection, state }: Delivery, wait: Wait, turn: Turn): strin
     return false;
   };
   if (state.name === 'retransmitting') isAdmittedSince(state.since);
-  if (state.name === 'lost' && !turn.waitUntil(wait.since + stallMs)) {
-    // The whole network may have failed since the first proof. A new one takes four round trips.
+  // The whole network may have failed since the first proof. A new one takes four round trips.
+  if (state.name === 'lost' && !turn.waitUntil(wait.since + stallMs))
     return isAdmittedSince(state.foundAt - 8 * roundTrip.leastMs) ? state.why : undefined;
-  }
   // A middlebox may acknowledge bytes and lose them.
   if (state.name !== 'acknowledged' || turn.settings.health !== 'readyz') return undefined;
   const inVainAt = renewedInVainAt(connection, wait, turn) + stallMs;

@@ -5,6 +5,7 @@ import type { Turn } from '../turn.js';
 import type { ProbeResult } from '../types.js';
 import type { Evidence } from './evidence.js';
 import type { Probe } from './probes.js';
+import { findFaults } from './verdict.js';
 
 type Answer = ProbeResult & { readonly kind: 'ready' | 'hidden' | 'failing' };
 
@@ -57,7 +58,7 @@ function takeReadiness(evidence: Evidence, sentAt: number, result: Answer, turn:
   readiness.passed(result, sentAt, now);
   if (life.refusal) life.questioned(now);
   // A good check counts towards recovery only when no other fault remains.
-  if (!evidence.findFaults(turn)) evidence.standing.passed(now);
+  if (!findFaults(evidence, turn)) evidence.standing.passed(now);
 }
 
 /** For a real request, or a write. */

@@ -23,6 +23,7 @@ export class Delivery {
   state: State = { name: 'acknowledged', since: -Infinity, looks: 0 };
   /** When the kernel last answered; Infinity while it is being asked. */
   private inspectedAt = -Infinity;
+  private pausedAt = -Infinity;
 
   constructor(readonly connection: Connection) {}
 
@@ -34,8 +35,8 @@ export class Delivery {
     return inspectedAt + doubled(INSPECTION, state.looks);
   }
 
-  inspecting(): void {
-    this.inspectedAt = Infinity;
+  inspecting(pausedAt: number): void {
+    [this.inspectedAt, this.pausedAt] = [Infinity, pausedAt];
   }
 
   inspected(count: number, wait: Wait, hasLostAddress: () => boolean, now: number): void {
@@ -54,8 +55,9 @@ export class Delivery {
     } else if (state.name === 'alone') {
       // The tries may have begun before the wait, since bytes from the server start that anew.
       const triedSince = Math.min(wait.since, now - FIRST_RETRANSMIT_MS * (2 ** count - 1));
-      // The count may be left over from the server's own trouble.
-      const wasTroubled = Math.max(penalty.troubledAt, life.unsettledAt) >= triedSince;
+      // The count may be left over from the server's trouble, or from a loss that apilb missed.
+      const wasTroubled =
+        Math.max(penalty.troubledAt, life.unsettledAt, this.pausedAt) >= triedSince;
       const isCalm = now >= penalty.calmAt;
       // The count of the last look is judged, since the newest try may yet be acknowledged.
       const isOwnFault = !wasTroubled || state.count > state.atProof;

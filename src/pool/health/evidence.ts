@@ -1,11 +1,7 @@
-/**
- * All that is known of one backend's health: one small machine for each question, and the verdict
- * that follows. answers.ts brings the probes' results here, and timers.ts the passing of time.
- */
-import { BLIND_MS, MEMORY_MS, SLOW_PROBE_SHARE } from '../timings.js';
+/** All that is known of one backend's health, in one small machine for each question. */
+import { MEMORY_MS, SLOW_PROBE_SHARE } from '../timings.js';
 import type { Turn } from '../turn.js';
-import type { Verdict } from '../types.js';
-import { FAULTS, faultsOf, type Fault } from './faults.js';
+import type { Fault } from './faults.js';
 import { Life } from './life.js';
 import { Pace } from './pace.js';
 import { Penalty } from './penalty.js';
@@ -48,30 +44,5 @@ export class Evidence {
   /** It stretches with the round trip, since a life probe's handshake would slow a slow server more. */
   slowProbeMs(turn: Turn): number {
     return this.roundTrip.stretch(this.stallMs(turn) * SLOW_PROBE_SHARE);
-  }
-
-  /** Reads the faults off the machines. The gravest that is confirmed takes the server out. */
-  findFaults(turn: Turn): Fault | undefined {
-    this.faults = faultsOf(this, turn);
-    const fault = this.faults.find(({ isConfirmed }) => isConfirmed);
-    if (!fault) return undefined;
-    const { kind, reason, since, speed } = fault;
-    // Slowness was shown against another server, so it is no shared fault and needs no long settling.
-    this.standing.wentOut({ health: FAULTS[kind].health, reason }, speed ? Infinity : since);
-    return fault;
-  }
-
-  verdict(now: number): Verdict {
-    const { standing, readiness, life, blindness } = this;
-    if (standing.outage) return standing.outage;
-    if (readiness.failure) return { health: 'suspect', reason: readiness.failure.reason };
-    const result = readiness.good?.result;
-    if (blindness && (!result || now - blindness.since >= BLIND_MS))
-      return { health: 'unknown', reason: `cannot be probed: ${blindness.reason}` };
-    if (!result) return { health: 'unknown', reason: 'not yet probed' };
-    if (life.suspicion !== undefined) return { health: 'suspect', reason: life.suspicion };
-    if (result.kind === 'ready') return { health: 'ready', reason: result.reason };
-    const hidden = result.why ?? `readyz ${result.status}`;
-    return { health: 'ready', reason: `${hidden}: readiness is hidden` };
   }
 }

@@ -12,11 +12,9 @@ import { MAX_ASKED, type Probe } from './probes.js';
 // A server's cache may return an earlier renewal, which must not count as a new one.
 const RENEWALS_REMEMBERED = 4;
 
-/** Under `overdue` no renewal has been seen; under `still` a server has said that there was none. */
-type State = 'unfollowed' | 'beating' | 'overdue' | 'still';
-
 export class Heartbeat {
-  private state: State = 'unfollowed';
+  /** Under `overdue` no renewal has been seen; under `still` a server has said that there was none. */
+  state: 'unfollowed' | 'beating' | 'overdue' | 'still' = 'unfollowed';
   /** When the next renewal should be there to read. */
   dueAt = 0;
   /** When the last renewal that has been seen was made, on a clock that counts apilb's pauses. */
@@ -31,14 +29,6 @@ export class Heartbeat {
   private heldUpMs = 0;
 
   constructor(private readonly wallNow: () => number) {}
-
-  get isFollowed(): boolean {
-    return this.state !== 'unfollowed';
-  }
-
-  get isBeating(): boolean {
-    return this.state === 'beating';
-  }
 
   get stillSince(): number | undefined {
     return this.state === 'still' && this.hasBeaten ? this.dueAt + this.heldUpMs : undefined;
@@ -57,7 +47,8 @@ export class Heartbeat {
     const { periodMs } = this;
     const leadMs = turn.settings.stallTimeout * (1 + SLOW_PROBE_SHARE);
     const bestInMs = this.nextRenewalAt(turn) - leadMs - turn.now;
-    if (!this.isBeating || bestInMs === Infinity || intervalMs < periodMs) return undefined;
+    if (this.state !== 'beating' || bestInMs === Infinity || intervalMs < periodMs)
+      return undefined;
     return bestInMs + periodMs * Math.round((intervalMs - bestInMs) / periodMs);
   }
 

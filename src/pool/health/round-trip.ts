@@ -3,7 +3,7 @@ import { MAX_STRETCH_MS, NEAR_MARGIN_MS, NOISE_MS } from '../timings.js';
 /** How long a backend takes to answer a probe, and the time-outs that follow from that. */
 export class RoundTrip {
   lastMs = 0;
-  /** The least of the recent times, which is the network's share. */
+  /** The least of the recent times. It is the network's share, though it follows a rise slowly. */
   leastMs = Infinity;
   private usualMs = 0;
   private answers = 0;

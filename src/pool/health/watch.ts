@@ -8,9 +8,10 @@ import type { HealthMode, ProbeResult, Verdict } from '../types.js';
 import { takeCheck, takeTime } from './answers.js';
 import { Evidence } from './evidence.js';
 import type { Heartbeat } from './heartbeat.js';
-import { stateNeeds } from './pace.js';
+import { recheckMs, stateNeeds } from './needs.js';
 import { Probes, type Probe } from './probes.js';
 import { runTimers } from './timers.js';
+import { findFaults, verdictOn } from './verdict.js';
 import { Warnings } from './warnings.js';
 
 const UNCHECKED: Verdict = { health: 'ready', reason: 'health checks are off' };
@@ -93,7 +94,7 @@ export class HealthWatch {
       const { life, probes } = evidence;
       if (!isProbed(backend, backends, turn.settings.health)) continue;
       if (!probes.hasBegun && room-- <= 0) continue;
-      stateNeeds(evidence, turn);
+      stateNeeds(backend, turn);
       probes.sendDue(turn);
       if (life.doubt && !life.isSilent) turn.wakeBy(turn.now + CLOCK_READ_MS);
       runTimers(evidence, turn, limitMs, (time) => {
@@ -104,8 +105,8 @@ export class HealthWatch {
   }
 
   judge(backend: Backend, turn: Turn): void {
-    backend.evidence.findFaults(turn);
-    this.announce(backend, backend.evidence.verdict(turn.now), turn);
+    findFaults(backend.evidence, turn);
+    this.announce(backend, verdictOn(backend.evidence, turn), turn);
   }
 
   forget(backend: Backend): void {
@@ -127,8 +128,10 @@ export class HealthWatch {
     // A life probe that is turned away says as much as a check would.
     const isTurnedAway = kind === 'life' && ['refused', 'unreachable'].includes(result.kind);
     if (kind === 'readiness' || isTurnedAway) {
-      evidence.findFaults(turn);
-      evidence.pace.answered(backend, result.kind, routineMs, turn);
+      findFaults(evidence, turn);
+      // While new connections fail, good checks on the kept one must not restart the back-off.
+      evidence.pace.answered(evidence.life.refusal ? 'refused' : result.kind, turn.now);
+      evidence.pace.checkBy(turn.now + Math.min(routineMs, recheckMs(backend, result, turn)));
     }
     this.heartbeat.heard(backend, probe, result, turn);
   }

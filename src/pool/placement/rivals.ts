@@ -6,8 +6,10 @@ import { RANK, rankOf } from './selection.js';
 const STANDING_CREDIT = 4;
 const MAX_CREDIT = 64;
 
-export function rivalDelayMs(slow: Backend): number {
-  return slow.evidence.roundTrip.stretch(RIVAL_MS);
+/** A dial needs only the network, so one slow check must not put its rival off for long. */
+export function rivalDelayMs({ evidence: { roundTrip } }: Backend, isDialing: boolean): number {
+  const networkMs = isDialing ? Math.max(RIVAL_PATIENCE_MS, 2 * roundTrip.leastMs) : Infinity;
+  return Math.min(roundTrip.stretch(RIVAL_MS), networkMs);
 }
 
 /** A server that is out often answers fastest, so it may rival only one that is out as well. */

@@ -25,7 +25,7 @@ export class HeartbeatReport {
     const { renewedAt, periodMs, dueAt } = heartbeat;
     const now = turn.now + turn.pausedMs;
     const isGap = (this.gapUntil(renewedAt) ?? 0) >= GAP_PERIODS * periodMs;
-    if (heartbeat.isBeating && (isGap || this.told !== 'renewed')) {
+    if (heartbeat.state === 'beating' && (isGap || this.told !== 'renewed')) {
       this.tell('renewed', '', renewedAt, turn);
       // Its time is from before it waited, so the next would seem to follow another gap.
       this.renewedAt = now;
