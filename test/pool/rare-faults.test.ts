@@ -330,3 +330,15 @@ it('a kubelet leaves a frozen server in time, through 15 s without file descript
     expect(s.kubelet.worstWaitMs).toBeLessThan(15_000);
   }
 });
+
+it('a client gets another server in time, when its first is lost after very slow checks', () => {
+  const s = scene({ balance: 'home' });
+  const home = s.connect().server!;
+  home.roundTripMs = 3000;
+  s.time.advance(600_000);
+  expect(s.health(home)).toBe('ready');
+  home.set('dropped');
+  const link = s.connect();
+  expect([link.ending, link.server === home]).toEqual([undefined, false]);
+  expect(link.servedAt! - link.openedAt).toBeCloseTo(1500, -2);
+});

@@ -5,11 +5,11 @@ import { RANK, rankOf } from './selection.js';
 
 const STANDING_CREDIT = 4;
 const MAX_CREDIT = 64;
+// However slow the checks have been, a time-out holds this delay, a rival's twice as long, and a third dial.
+const LONGEST_DELAY_SHARE = 0.3;
 
-/** A dial needs only the network, so one slow check must not put its rival off for long. */
-export function rivalDelayMs({ evidence: { roundTrip } }: Backend, isDialing: boolean): number {
-  const networkMs = isDialing ? Math.max(RIVAL_PATIENCE_MS, 2 * roundTrip.leastMs) : Infinity;
-  return Math.min(roundTrip.stretch(RIVAL_MS), networkMs);
+export function rivalDelayMs(slow: Backend, timeoutMs: number): number {
+  return Math.min(slow.evidence.roundTrip.stretch(RIVAL_MS), timeoutMs * LONGEST_DELAY_SHARE);
 }
 
 /** A server that is out often answers fastest, so it may rival only one that is out as well. */
