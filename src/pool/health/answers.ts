@@ -1,6 +1,6 @@
 /** What a probe's result does to a backend's health. */
 import { formatDuration } from '../../values/duration.js';
-import { LATE_SHARE, MEMORY_MS, NOISE_MS } from '../timings.js';
+import { LATE_SHARE, NOISE_MS } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { ProbeResult } from '../types.js';
 import type { Evidence } from './evidence.js';
@@ -78,6 +78,6 @@ export function takeTime(evidence: Evidence, probe: Probe, result: ProbeResult, 
   if (result.kind === 'failing') speed.lagged(sentAt, `got ${result.status}`, Infinity, now);
   else if (isLate) speed.lagged(sentAt, `took ${formatDuration(ms)}`, ms, now);
   // Its trouble has lasted until now, even if this request is the one that ends it.
-  if (speed.lag && now - speed.lag.seenAt < MEMORY_MS) evidence.penalty.troubled(now, now);
+  if (speed.hasLagged(now)) evidence.penalty.troubled(now, now);
   if (result.kind === 'ready' && !isLate) speed.served(sentAt, ms);
 }

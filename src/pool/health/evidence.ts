@@ -1,5 +1,5 @@
 /** All that is known of one backend's health, in one small machine for each question. */
-import { MEMORY_MS, SLOW_PROBE_SHARE } from '../timings.js';
+import { SLOW_PROBE_SHARE } from '../timings.js';
 import type { Turn } from '../turn.js';
 import type { Fault } from './faults.js';
 import { Life } from './life.js';
@@ -34,7 +34,7 @@ export class Evidence {
 
   /** Whether a real request has lately lagged there, and none has been quick since. */
   hasLagged(now: number): boolean {
-    return [this.reads, this.writes].some(({ lag }) => lag && now - lag.seenAt < MEMORY_MS);
+    return this.reads.hasLagged(now) || this.writes.hasLagged(now);
   }
 
   stallMs({ settings }: Turn): number {

@@ -32,7 +32,7 @@ export class Inquiry {
   /** When `begin` is due. A guess that comes too soon is put off, not lost. */
   get dueAt(): number {
     if (this.open || !this.wanted) return Infinity;
-    const { opensAt, rest } = this.wanted.isPods ? this.pods : this.node;
+    const { opensAt, rest } = this.pacingOf(this.wanted);
     if (!rest) return opensAt;
     return rest.since + (this.wanted.isUrgent ? Math.min(rest.ms, RETEST.firstMs) : rest.ms);
   }
@@ -46,7 +46,7 @@ export class Inquiry {
     const { wanted } = this;
     this.wanted = undefined;
     if (!wanted || !stillWaits(wanted)) return;
-    const pacing = wanted.isPods ? this.pods : this.node;
+    const pacing = this.pacingOf(wanted);
     pacing.use(now);
     // The rest is over, so if this one is dropped, the ration holds back the next.
     pacing.rest = undefined;
@@ -65,7 +65,7 @@ export class Inquiry {
 
   /** No other server did better. The whole control plane may be slow, so inquiries back off. */
   cameToNothing({ now, random }: Turn): void {
-    const pacing = this.open?.isPods ? this.pods : this.node;
+    const pacing = this.pacingOf(this.open);
     if (this.wanted?.isUrgent) pacing.inVain = 1;
     pacing.rest = { since: now, ms: jittered(doubled(IN_VAIN, 2 * pacing.inVain++), random) };
     this.wanted ??= this.open;
@@ -75,6 +75,10 @@ export class Inquiry {
   drop(): void {
     this.open = this.wanted = undefined;
     this.wasCleared = false;
+  }
+
+  private pacingOf(guess: Guess | undefined): Pacing {
+    return guess?.isPods ? this.pods : this.node;
   }
 }
 

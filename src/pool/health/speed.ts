@@ -1,5 +1,5 @@
 /** How the server does on one kind of real request. Only a quicker server can make it `slow`. */
-import { GUESS_GAPS } from '../timings.js';
+import { GUESS_GAPS, MEMORY_MS } from '../timings.js';
 import { Inquiry } from './inquiry.js';
 
 export interface Lag {
@@ -23,6 +23,10 @@ export class Speed {
   unseenUntil = -Infinity;
 
   constructor(readonly probe: 'request' | 'write') {}
+
+  hasLagged(now: number): boolean {
+    return this.lag !== undefined && now - this.lag.seenAt < MEMORY_MS;
+  }
 
   served(sentAt: number, ms: number): void {
     [this.sentAt, this.quickMs, this.lag, this.slow] = [sentAt, ms, undefined, undefined];

@@ -26,7 +26,8 @@ export class Streams {
 }
 
 export function isStreaming({ connections }: Backend, withPods = true): boolean {
-  return [...connections].some((one) => (withPods || !one.isPod) && mayHideRequest(one));
+  for (const one of connections) if ((withPods || !one.isPod) && mayHideRequest(one)) return true;
+  return false;
 }
 
 function mayHideRequest(connection: Connection): boolean {
