@@ -4,10 +4,11 @@ import type { WayBack } from '../adopt/move-back.js';
 import { MAX_LINE_LENGTH } from '../check/report.js';
 import type { Arguments } from '../config/flags.js';
 import { flagOf } from '../config/schema.js';
-import { requestOf, type Request } from '../node/wanted.js';
+import type { Request } from '../node/wanted.js';
 import { parseAddress } from '../values/address.js';
 import { InputError, messageOf, OperationError } from '../values/errors.js';
 import { printable, printableJson } from '../values/text.js';
+import { requestOf } from './adopt-request.js';
 import { timeoutOf } from './flag-values.js';
 
 const DEFAULT_TIMEOUT_MS = 60_000;

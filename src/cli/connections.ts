@@ -1,10 +1,11 @@
 /** The open connections, each with its client's process where the caller may see that. */
 import type { Arguments } from '../config/flags.js';
+import { readAdminJson } from '../node/admin-client.js';
 import type { ConnectionStatus } from '../pool/types.js';
 import { formatAddress } from '../values/address.js';
 import { formatRoughly } from '../values/duration.js';
-import { readAdminJson } from './admin-client.js';
 import { holdersOf, openConnections, type Holder } from '../node/sockets.js';
+import { adminOf } from './read-settings.js';
 import { formatTable } from './table.js';
 
 export interface ShownConnection extends ConnectionStatus {
@@ -12,7 +13,7 @@ export interface ShownConnection extends ConnectionStatus {
 }
 
 export async function readConnections(args: Arguments): Promise<ShownConnection[]> {
-  const connections = await readAdminJson<ConnectionStatus[]>(args, '/connections');
+  const connections = await readAdminJson<ConnectionStatus[]>(await adminOf(args), '/connections');
   // Without them, only the processes are missing.
   const open = await openConnections().catch(() => []);
   const sockets = new Map(

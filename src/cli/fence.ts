@@ -11,7 +11,7 @@ import { InputError } from '../values/errors.js';
 import { FENCE_REPORT_FILE } from '../values/fence-report.js';
 import { valueOf } from './flag-values.js';
 import { createLogger } from './logger.js';
-import { readSetting } from './read-settings.js';
+import { adminOf } from './read-settings.js';
 
 const SERVICE_PORT = 443;
 
@@ -20,7 +20,7 @@ export async function fence(args: Arguments): Promise<number> {
   const namespaces = valueOf(args, '--namespaces', path('directory')) ?? NAMESPACES_DIRECTORY;
   if (args.isOn('--prove')) return prove(service, namespaces);
   const reportFile = valueOf(args, '--report', path('file')) ?? FENCE_REPORT_FILE;
-  const { admin } = await readSetting(args, '--admin');
+  const admin = await adminOf(args);
   if (!admin) throw new InputError(ADMIN_IS_OFF);
 
   const stopped = new AbortController();

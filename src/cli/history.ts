@@ -7,7 +7,7 @@ import { parseMoment } from '../values/moment.js';
 import { printable, printableJson } from '../values/text.js';
 import { NOT_APILB, readAdminText } from '../node/admin-client.js';
 import { INSTALLED_STATE } from '../node/installation.js';
-import { readSetting } from './read-settings.js';
+import { adminOf, readSetting } from './read-settings.js';
 
 const MAX_SENTENCE_LENGTH = 4000;
 const DATE_WITHIN_MS = 5000;
@@ -56,7 +56,7 @@ export async function readHistory(
 ): Promise<HistoryEvent[]> {
   const { stateDir = INSTALLED_STATE } = await readSetting(args, '--state-dir');
   const wantsFiles = args.flags.has('--state-dir') && !args.flags.has('--admin');
-  const admin = wantsFiles ? undefined : (await readSetting(args, '--admin')).admin;
+  const admin = wantsFiles ? undefined : await adminOf(args);
   if (!admin) return eventsOf(await readHistoryFiles(stateDir, ''));
   try {
     const text = await readAdminText(admin, '/history');

@@ -8,6 +8,7 @@ import {
   systemdLayer,
   type Layer,
 } from '../config/settings.js';
+import type { Address } from '../values/address.js';
 
 export function configFileOf({ flags }: Arguments): string | undefined {
   return flags.get('--config')?.at(-1) ?? process.env.APILB_CONFIG;
@@ -26,4 +27,9 @@ export async function readSettings(args: Arguments, file = configFileOf(args)): 
 /** For a command that only looks for a running apilb. A bad config file may be why it is asked. */
 export async function readSetting(args: Arguments, flag: string): Promise<Settings> {
   return args.flags.has(flag) ? resolveSettings(...layersOf(args)) : readSettings(args);
+}
+
+/** Where the running apilb answers. Undefined if `admin` is off. */
+export async function adminOf(args: Arguments): Promise<Address | undefined> {
+  return (await readSetting(args, '--admin')).admin;
 }

@@ -5,14 +5,15 @@ import type { Status } from '../admin/subject.js';
 import type { Arguments } from '../config/flags.js';
 import { asWritten } from '../config/written.js';
 import { VERSION } from '../io/version.js';
+import { readAdminJson, readAdminText, withOneTimeout } from '../node/admin-client.js';
 import { formatRoughly } from '../values/duration.js';
 import { codeOf, messageOf, OperationError } from '../values/errors.js';
 import { printable } from '../values/text.js';
-import { readAdminJson, readAdminText, withOneTimeout } from './admin-client.js';
 import { checkAsAsked, findSettings } from './check.js';
 import { Report } from '../check/report.js';
 import { formatConnections, readConnections } from './connections.js';
 import { asSentence, readHistory } from './history.js';
+import { adminOf } from './read-settings.js';
 import { formatStatus } from './status.js';
 
 const MAX_LINE_LENGTH = 5000;
@@ -28,7 +29,7 @@ const PARTS: Readonly<Record<string, Part>> = {
     print(`apilb ${VERSION}, Node ${process.version}, Linux ${release()} ${arch()}`);
   },
   Status: async (args, print) => {
-    const current = await readAdminJson<Status>(args, '/status');
+    const current = await readAdminJson<Status>(await adminOf(args), '/status');
     print(`process ${current.pid}, on the ${current.relay} relay`);
     print(formatStatus(current, Date.now()));
   },
@@ -37,13 +38,15 @@ const PARTS: Readonly<Record<string, Part>> = {
     for (const event of await readHistory(args, print)) print(asSentence(event));
   },
   Settings: async (args, print) => {
-    const settings = await readAdminJson<object>(args, '/settings').catch(async () => {
-      print('apilb does not answer, so these are what it would start with');
-      return asWritten((await findSettings(args)).settings);
-    });
+    const settings = await readAdminJson<object>(await adminOf(args), '/settings').catch(
+      async () => {
+        print('apilb does not answer, so these are what it would start with');
+        return asWritten((await findSettings(args)).settings);
+      },
+    );
     for (const [key, value] of Object.entries(settings)) print(`${key}: ${JSON.stringify(value)}`);
   },
-  Metrics: async (args, print) => print(await readAdminText(args, '/metrics')),
+  Metrics: async (args, print) => print(await readAdminText(await adminOf(args), '/metrics')),
   Check: (args, print) => {
     print(`tried afresh at ${new Date().toISOString()}, so it may differ from the status above`);
     return checkAsAsked(args, new Report(false, print));

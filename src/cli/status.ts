@@ -1,16 +1,17 @@
 import type { FenceStatus, Status } from '../admin/subject.js';
 import type { Arguments } from '../config/flags.js';
+import { NOT_APILB, readAdminJson } from '../node/admin-client.js';
 import type { Ending } from '../pool/types.js';
 import { formatRoughly } from '../values/duration.js';
 import { OperationError } from '../values/errors.js';
 import { describeFence } from '../values/fence-events.js';
 import { printable, printableJson } from '../values/text.js';
-import { NOT_APILB, readAdminJson } from './admin-client.js';
 import { formatConnections, readConnections } from './connections.js';
+import { adminOf } from './read-settings.js';
 import { formatTable } from './table.js';
 
 export async function status(args: Arguments): Promise<number> {
-  const current = await readAdminJson<Status>(args, '/status');
+  const current = await readAdminJson<Status>(await adminOf(args), '/status');
   const connections = args.isOn('--connections') ? await readConnections(args) : undefined;
   let tables: string[];
   try {

@@ -2,17 +2,18 @@ import { once } from 'node:events';
 import { describeEvent } from '../admin/describe.js';
 import type { StreamEvent } from '../admin/event-stream.js';
 import type { Arguments } from '../config/flags.js';
+import { askAdmin } from '../node/admin-client.js';
 import { codeOf, OperationError } from '../values/errors.js';
 import { readLines } from '../values/lines.js';
 import { printable, printableJson } from '../values/text.js';
-import { askAdmin } from './admin-client.js';
+import { adminOf } from './read-settings.js';
 
 // Many times the longest event. Whatever sends more is not apilb.
 const MAX_EVENT_BYTES = 1024 * 1024;
 
 export async function watch(args: Arguments): Promise<number> {
   const json = args.isOn('--json');
-  const response = await askAdmin(args, '/events');
+  const response = await askAdmin(await adminOf(args), '/events');
   const lines = readLines(response, MAX_EVENT_BYTES, () => new RangeError('too long'));
   const ended = new AbortController();
   const end = (): void => (ended.abort(), void response.destroy());

@@ -1,22 +1,9 @@
 /** The settings that the service is to have: its file, with the command line laid over it. */
 import { isDeepStrictEqual } from 'node:util';
-import type { Arguments } from '../config/flags.js';
-import { flagOf, KEYS, SCHEMA, type Key, type Settings } from '../config/schema.js';
-import {
-  fileLayer,
-  flagLayer,
-  objectLayer,
-  resolveSettings,
-  type Layer,
-} from '../config/settings.js';
+import { KEYS, type Key, type Settings } from '../config/schema.js';
+import { fileLayer, resolveSettings, type Layer } from '../config/settings.js';
 import { asWritten } from '../config/written.js';
-import { InputError } from '../values/errors.js';
 import { bytesOf } from './files.js';
-import { SOCKET } from './installation.js';
-
-const OWNED_BY_UNITS: Partial<Record<Key, string>> = {
-  listen: `${SOCKET} holds the address; set ListenStream= with systemctl edit ${SOCKET}`,
-};
 
 /** What the command line asks for. */
 export interface Request {
@@ -31,22 +18,6 @@ export interface Wanted {
   readonly settings: Settings;
   readonly set: readonly Key[];
   readonly unset: readonly Key[];
-}
-
-export function requestOf({ flags }: Arguments): Request {
-  const set = flagLayer(flags);
-  for (const key of set.keys()) {
-    const why = OWNED_BY_UNITS[key];
-    if (why) throw new InputError(`${flagOf(key)} cannot go in the config file, since ${why}`);
-    // As from "$A,$B", with neither variable set.
-    if (SCHEMA[key].isList && /^[\s,]*$/.test(flags.get(flagOf(key))?.join() ?? ''))
-      throw new InputError(`${flagOf(key)} lists nothing; give a value, or use --unset ${key}`);
-  }
-  const names = (flags.get('--unset') ?? []).flatMap((text) => text.match(/[^\s,]+/g) ?? []);
-  const unset = names.flatMap((name) => [...objectLayer({ [name]: true }, '--unset', '.').keys()]);
-  const both = unset.find((key) => set.has(key));
-  if (both) throw new InputError(`${flagOf(both)} is in --unset too; leave one of them out`);
-  return { set, unset: [...new Set(unset)] };
 }
 
 /** No variable of this shell counts, since none reaches the service. */
