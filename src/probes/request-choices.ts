@@ -18,6 +18,12 @@ const WHO_AM_I: ProbeRequest = {
   },
 };
 
+/** Without managed fields a server does not work out who owns what, which is a fifth of its cost. */
+const PATCH: ProbeRequest['body'] = {
+  type: 'application/merge-patch+json',
+  text: JSON.stringify({ metadata: { managedFields: [{}] } }),
+};
+
 /**
  * A `dry-run` changes nothing, and passes the queue, webhooks and etcd that a heartbeat does. The
  * two kinds of read reach etcd. `version` passes only a queue. A `review` is no canary: it asks
@@ -38,9 +44,12 @@ export function reviewBy(identity: ApiCredentials): Choice {
 /** A kubelet's choices, best first. */
 export function leaseChoices(identity: ApiCredentials, node: string): Choice[] {
   const path = `${LEASES}/${encodeURIComponent(node)}`;
-  const body = { type: 'application/merge-patch+json', text: '{}' };
   return [
-    { kind: 'dry-run', identity, request: { method: 'PATCH', path: `${path}?dryRun=All`, body } },
+    {
+      kind: 'dry-run',
+      identity,
+      request: { method: 'PATCH', path: `${path}?dryRun=All`, body: PATCH },
+    },
     get('lease-read', identity, path),
   ];
 }

@@ -87,6 +87,17 @@ describe.skipIf(lacksLab({ namespaces: true }))('on real API servers', () => {
     await eventually(() => client.renewalsSince(cutAt) > 0);
   });
 
+  it('a dry run reaches a webhook, and leaves the Lease and its managed fields as they were', async () => {
+    const kubectl = (...args: string[]) => lab.kubectl(lab.addresses[0], args);
+    await kubectl('label', 'lease', NODE, '-n', 'kube-node-lease', 'owned=yes');
+    const before = await kubectl('get', '--raw', LEASE);
+    expect(before).toContain('"manager":"kubectl-label"');
+    const calls = webhook.seen.length;
+    expect(await check(TOKEN)).toContain('dryRun=All is allowed');
+    expect(webhook.seen.slice(calls)).toContainEqual(expect.objectContaining({ dryRun: true }));
+    expect(await kubectl('get', '--raw', LEASE)).toBe(before);
+  });
+
   it('a Lease that does not exist is as good as one that does, and is not made', async () => {
     expect(await check(await lab.issueKubelet('new'))).toContain(
       'leases/new?dryRun=All is allowed',

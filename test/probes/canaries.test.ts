@@ -69,7 +69,10 @@ describe('the canary', () => {
     const { probe } = probing(rig, { address: await listening(rig, server) }, KUBELET);
     expect(await probe('write')).toEqual({ kind: 'ready', reason: DRY_RUN, renewTime });
     expect(await probe('request')).toEqual({ kind: 'ready', reason: LEASE, renewTime });
-    expect(asked).toEqual([`PATCH ${DRY_RUN} application/merge-patch+json {}`, `GET ${LEASE}  `]);
+    expect(asked).toEqual([
+      `PATCH ${DRY_RUN} application/merge-patch+json {"metadata":{"managedFields":[{}]}}`,
+      `GET ${LEASE}  `,
+    ]);
   });
 
   it.for([
