@@ -34,7 +34,7 @@ describe('a cut gives its evidence', () => {
     s.time.advance(20_000);
     const [cut, ...more] = s.eventsOf('cut');
     // A server that says 429 gets a patient trial.
-    const rounds = s.home.refusesWith === 429 ? 7 : 6;
+    const rounds = s.home.refusesWith === 429 ? 10 : 6;
     expect([cut, more]).toMatchObject([{ cause, trial: { question, rounds } }, []]);
     const { witness } = cut.trial!;
     expect(s.others.map(({ address }) => address)).toContain(witness);

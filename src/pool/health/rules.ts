@@ -58,6 +58,8 @@ export const SLOWER_BY = 4;
 export const PATIENT_TRIAL_MS = 6000;
 /** A patient trial has time for one more round, and meets the troubles in which chance convicts. */
 export const PATIENT_ROUNDS = 7;
+/** The same against 429s. Refused clients come back together after a second, so rounds must not keep that step. */
+export const OVERLOAD_ROUNDS = 10;
 /** After a cut that gained little, trials are patient for this long, so such cuts come once an hour. */
 export const PATIENCE_MEMORY_MS = 3_600_000;
 /** For this long new clients avoid a server that failed as a witness. */

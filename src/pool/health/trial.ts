@@ -157,7 +157,8 @@ export class Trial {
     const isPatient = isBusy || this.charge.followsDraw || needlessCut.isFresh(clock.now);
     const lastsMs = 2 * this.timelyMs;
     if (!isPatient) return { rounds: rules.ROUNDS, lastsMs };
-    return { rounds: rules.PATIENT_ROUNDS, lastsMs: Math.max(lastsMs, rules.PATIENT_TRIAL_MS) };
+    const rounds = this.hasSaid429 ? rules.OVERLOAD_ROUNDS : rules.PATIENT_ROUNDS;
+    return { rounds, lastsMs: Math.max(lastsMs, rules.PATIENT_TRIAL_MS) };
   }
 
   private get hasSaid429(): boolean {
