@@ -102,7 +102,11 @@ export default defineConfig(
   {
     // All that the balancer may run. The other commands carry no traffic.
     files: ['src/**/*.ts'],
-    ignores: ['src/testing/**', 'src/cli/check.ts', 'src/{adopt,check,fence,node}/**'],
+    ignores: [
+      'src/testing/**',
+      'src/cli/{check,start-cached}.ts',
+      'src/{adopt,check,fence,node}/**',
+    ],
     rules: {
       'no-restricted-syntax': [
         'error',

@@ -11,8 +11,10 @@ import { copyKoffi } from './koffi.js';
 import { ROOT } from './tools.js';
 
 const PROGRAM = 'dist/cli/main.js';
-/** A process keeps the text of its bundle, and `exec` must start quickly, so these have their own. */
-const BUNDLED_ALONE = ['run', 'fence', 'exec'];
+/** A process keeps the text of its bundle, so those that stay have their own. */
+const BUNDLED_ALONE = ['run', 'fence'];
+/** Every `exec` loads these, so they go into its script, whose bytecode is kept. */
+const LIBRARIES_OF_EXEC = /^(yaml|leven|@exodus\/bytes)\b/;
 const OPTIONS = {
   absWorkingDir: ROOT,
   bundle: true,
@@ -41,11 +43,12 @@ if (module.exports.default) module.exports = Object.assign(module.exports.defaul
  * into one when an export is first read. An `import` would load them all at the start, and read
  * every export: with `node:http`, that brings in all of Node's `fetch`.
  */
-function requireOnDemand(libraries: Set<string>): Plugin {
+function requireOnDemand(libraries: Set<string>, except?: RegExp): Plugin {
   return {
     name: 'require-on-demand',
     setup(bundler) {
       bundler.onResolve({ filter: /^[^./]/ }, ({ path }) => {
+        if (except?.test(path)) return undefined;
         if (!isBuiltin(path)) libraries.add(path);
         return { path, namespace: 'required' };
       });
@@ -105,6 +108,30 @@ function share(names: readonly string[]): Plugin {
   };
 }
 
+/** `exec.js` is a script whose value is the program, as a function of its URL. `exec.cjs` calls that. */
+async function bundleExec(target: string, libraries: Set<string>): Promise<void> {
+  const define = { 'import.meta.url': 'ownUrl' };
+  const loaders = LOADERS.replace('import.meta.url', 'ownUrl');
+  await build({
+    ...OPTIONS,
+    entryPoints: [`./${PROGRAM}`],
+    outfile: join(target, 'dist/cli/exec.js'),
+    format: 'esm',
+    define,
+    banner: { js: `(async function (ownUrl) { 'use strict';${loaders}` },
+    footer: { js: '})' },
+    plugins: [only('exec'), requireOnDemand(libraries, LIBRARIES_OF_EXEC), keepModuleUrls(PROGRAM)],
+  });
+  await build({
+    ...OPTIONS,
+    entryPoints: ['./dist/cli/start-cached.js'],
+    outfile: join(target, 'dist/cli/exec.cjs'),
+    format: 'cjs',
+    define,
+    banner: { js: `const ownUrl = require('node:url').pathToFileURL(__filename);` },
+  });
+}
+
 /** Writes all but Node. Returns the libraries that went in. */
 export async function bundle(target: string, architecture: string): Promise<Component[]> {
   const workers = readdirSync(join(ROOT, 'dist'), { recursive: true, encoding: 'utf8' })
@@ -123,6 +150,7 @@ export async function bundle(target: string, architecture: string): Promise<Comp
   const scripts = ['systemd/copy-credentials.mjs', 'dist/cli/leave-redirect.js'];
   for (const entry of [PROGRAM, ...scripts, ...workers]) await pack(entry);
   for (const name of BUNDLED_ALONE) await pack(PROGRAM, `dist/cli/${name}.js`, only(name));
+  await bundleExec(target, libraries);
 
   const folders = new Set<string>();
   for (const name of libraries) {

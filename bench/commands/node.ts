@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
+import { stringify } from 'yaml';
 import { createApiServerCertificates, StandInApiServer } from '../../src/testing/index.js';
 import { parseAddress } from '../../src/values/address.js';
 import { launch, type LabProcess } from '../../test/lab/processes.js';
@@ -48,6 +49,11 @@ export async function startNode(apilb: string, home: string, size: Size): Promis
   );
   const login = await certificates.issueClient('system:node:bench', 'system:nodes');
   writeKubeconfig(kubeconfig, { server: servers[0].address, ca, ...login });
+  // As kubectl and kubeadm write it.
+  writeFileSync(
+    kubeconfig,
+    stringify(JSON.parse(readFileSync(kubeconfig, 'utf8')), { lineWidth: 0 }),
+  );
   mkdirSync(stateDir);
   writeFileSync(join(stateDir, 'history.jsonl'), historyOf(size.events));
   const [listen, admin] = [`127.0.0.1:${await freePort()}`, `127.0.0.1:${await freePort()}`];

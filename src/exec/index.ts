@@ -88,7 +88,7 @@ async function run(
     return runWith();
   }
   const ending = await runWith(balanced.detour);
-  await balanced.balancer.remember(typeof ending === 'number');
+  await balanced.balancer.finish(typeof ending === 'number');
   return ending;
 }
 

@@ -1,6 +1,5 @@
 /** What `apilb exec` keeps of one cluster for its next run. It is a cache, so losing it is no error. */
 import { createHash } from 'node:crypto';
-import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { makeDirectory } from '../io/directory.js';
@@ -8,6 +7,7 @@ import { replaceFile } from '../io/replace-file.js';
 import { readTextFile } from '../io/text-file.js';
 import { formatAddress, parseAddress } from '../values/address.js';
 import { at, listAt, textAt } from '../values/json.js';
+import { cacheDirectory } from './cache-directory.js';
 
 // The servers in version 1 were not compared with the kubeconfig's own, so it is not read.
 const VERSION = 2;
@@ -28,7 +28,7 @@ export class Memory {
   private readonly path: string;
 
   /** `cluster` is whatever tells one cluster from another. */
-  constructor(cluster: readonly unknown[], directory = defaultDirectory()) {
+  constructor(cluster: readonly unknown[], directory = cacheDirectory()) {
     const hash = createHash('sha256').update(JSON.stringify(cluster)).digest();
     this.path = join(directory, `exec-${hash.toString('hex', 0, 8)}.json`);
   }
@@ -60,8 +60,4 @@ export class Memory {
     await makeDirectory(dirname(this.path));
     await replaceFile(this.path, `${JSON.stringify(saved, null, 2)}\n`, { mode: 0o600 });
   }
-}
-
-function defaultDirectory(): string {
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'apilb');
 }

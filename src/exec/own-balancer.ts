@@ -8,7 +8,6 @@ import type { KubeconfigCredentials } from '../credentials/kubeconfig-context.js
 import { hasName } from '../credentials/server-name.js';
 import type { Source } from '../discovery/source.js';
 import { reachableAt } from '../host/own-address.js';
-import { sleep } from '../io/sleep.js';
 import type { Backend } from '../pool/backend.js';
 import { describe } from '../pool/describe.js';
 import type { SourceRole } from '../pool/types.js';
@@ -18,7 +17,6 @@ import { certificateOf } from './certificate.js';
 import { Memory, type KnownServer } from './memory.js';
 import type { Output, Standbys } from './standbys.js';
 
-const POLL_MS = 5;
 // Past the stall time-out, by which a frozen server is known to be down.
 const READY_WITHIN_MS = 3000;
 // A short command ends before apilb has heard from every server. Once a day, that is waited for.
@@ -41,6 +39,8 @@ export class OwnBalancer {
   private hasOwnBeenReady = false;
   /** Whether the command can verify only a server that has the kubeconfig's own name. */
   private needsOwnName = false;
+  /** Each is called when the pool or the standbys may have changed. */
+  private readonly waiters = new Set<() => void>();
 
   /** `given.kubeconfig` has only the one cluster. `mayList` says whether its Endpoints are of use. */
   static async start(
@@ -81,6 +81,7 @@ export class OwnBalancer {
     balancer.subscribe((event) => {
       if (event.type === 'cut' || event.type === 'would-cut') output.say(describe(event));
       if (!this.hasOwnBeenReady && this.readyOwn) this.publish();
+      this.wakeWaiters();
     });
   }
 
@@ -89,7 +90,7 @@ export class OwnBalancer {
     const { pool } = this.balancer;
     const isHopeless = (): boolean =>
       !pool.awaitsFirstSync && pool.backends.every(({ health }) => health !== 'unknown');
-    await until(() => this.ready !== undefined || isHopeless(), READY_WITHIN_MS);
+    await this.until(() => this.ready !== undefined || isHopeless(), READY_WITHIN_MS);
     return this.ready !== undefined;
   }
 
@@ -108,9 +109,10 @@ export class OwnBalancer {
     return undefined;
   }
 
-  /** Saves the servers for the next run. */
-  async remember(mayWait: boolean): Promise<void> {
+  /** Ends the probes, and saves the servers for the next run. */
+  async finish(mayWait: boolean): Promise<void> {
     if (mayWait && this.isLearning) await this.learn();
+    this.balancer.pool.stop();
     await this.memory.save(this.known).catch((error: unknown) => {
       this.output.say(
         `cannot remember the servers (${messageOf(error)}); give a --state-dir that you can write`,
@@ -119,25 +121,47 @@ export class OwnBalancer {
   }
 
   private learn(): Promise<void> {
-    return until(() => this.standbys?.isSettled ?? false, LEARN_WITHIN_MS);
+    return this.until(() => this.standbys?.isSettled ?? false, LEARN_WITHIN_MS);
   }
 
   private async findStandbys(settings: Settings): Promise<void> {
     const { pool } = this.balancer;
     const isOwnDown = (): boolean => pool.backends.some(({ health }) => health === 'down');
-    if (!this.isLearning) await until(isOwnDown, STANDBYS_AFTER_MS);
+    if (!this.isLearning) await this.until(isOwnDown, STANDBYS_AFTER_MS);
     const { Standbys } = await import('./standbys.js');
+    const changed = (): void => {
+      this.publish();
+      this.wakeWaiters();
+    };
     this.standbys = await Standbys.start(
       {
         own: this.own,
         settings,
         ...this.output,
         isOwnReady: () => this.readyOwn !== undefined,
-        changed: () => this.publish(),
+        changed,
       },
       this.memory.servers,
     );
-    this.publish();
+    changed();
+  }
+
+  private until(isDone: () => boolean, withinMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      const end = (): void => {
+        clearTimeout(deadline);
+        this.waiters.delete(look);
+        resolve();
+      };
+      const look = (): void => (isDone() ? end() : undefined);
+      const deadline = setTimeout(end, withinMs);
+      this.waiters.add(look);
+      look();
+    });
+  }
+
+  private wakeWaiters(): void {
+    for (const look of this.waiters) look();
   }
 
   private publish(): void {
@@ -175,9 +199,4 @@ export class OwnBalancer {
 
 function isOwn({ sources }: Backend): boolean {
   return sources.includes('backend');
-}
-
-async function until(isDone: () => boolean, withinMs: number): Promise<void> {
-  const deadline = performance.now() + withinMs;
-  while (!isDone() && performance.now() < deadline) await sleep(POLL_MS);
 }

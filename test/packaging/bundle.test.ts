@@ -1,7 +1,18 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import {
+  chownSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { writePackaged } from '../../bench/packaged.js';
 import { bundle } from '../../packaging/bundle.js';
 import { scratchDirectory } from '../support/scratch.js';
@@ -18,24 +29,76 @@ test("the bundles can call an ES module's default export, as for a mistyped flag
   }
 });
 
-test('the packaged exec keeps its compiled code, and the command hears nothing of that', () => {
-  const home = scratchDirectory();
-  const apilb = join(scratchDirectory(), 'apilb');
-  writePackaged(apilb);
-  writeFileSync(join(home, 'config'), '{}');
-  mkdirSync(join(home, '.cache/apilb'), { recursive: true });
-  const echo = 'echo "[$NODE_COMPILE_CACHE$_APILB_ADDED$flags$bundle]"';
-  const inherited = (more = {}) =>
-    spawnSync(apilb, ['exec', '--', 'sh', '-c', echo], {
-      env: { PATH: process.env.PATH, HOME: home, KUBECONFIG: join(home, 'config'), ...more },
-      encoding: 'utf8',
-      timeout: 30_000,
-    }).stdout;
+describe('the packaged exec', () => {
+  const NOBODY = 65534;
+  let image: string;
+  beforeAll(() => {
+    image = mkdtempSync(join(tmpdir(), 'apilb-image-'));
+    writePackaged(join(image, 'apilb'));
+    return () => rmSync(image, { recursive: true });
+  });
 
-  expect(inherited()).toBe('[]\n');
-  const hasCodeCache = parseInt(process.versions.node) >= 22;
-  expect(existsSync(join(home, '.cache/apilb/code'))).toBe(hasCodeCache);
-  expect(inherited({ NODE_COMPILE_CACHE: home })).toBe(`[${home}]\n`);
-  expect(inherited({ HOME: '/proc/none' })).toBe('[]\n');
-  expect(inherited({ flags: 'my ', bundle: 'own' })).toBe('[my own]\n');
+  function user() {
+    const home = scratchDirectory();
+    writeFileSync(join(home, 'config'), '{}');
+    const directory = join(home, '.cache/apilb');
+    mkdirSync(directory, { recursive: true });
+    const exec = (more = {}, echo = 'echo ran') =>
+      spawnSync(join(image, 'apilb'), ['exec', '--', 'sh', '-c', echo], {
+        env: { PATH: process.env.PATH, HOME: home, KUBECONFIG: join(home, 'config'), ...more },
+        encoding: 'utf8',
+        timeout: 30_000,
+      });
+    const code = join(directory, 'exec.code');
+    /** Whether a run wrote the file, which it does unless it could use it as it was. */
+    const rewrites = (ageSeconds = 60) => {
+      const then = Math.floor(Date.now() / 1000) - ageSeconds;
+      utimesSync(code, then, then);
+      expect(exec()).toMatchObject({ status: 0, stdout: 'ran\n' });
+      return statSync(code).mtimeMs !== 1000 * then;
+    };
+    return { directory, code, exec, rewrites };
+  }
+
+  test('keeps its compiled code, and renews it after a day', () => {
+    const { exec, rewrites } = user();
+    exec();
+    expect(rewrites()).toBe(false);
+    expect(rewrites(25 * 3600)).toBe(true);
+    expect(rewrites()).toBe(false);
+  });
+
+  test('replaces compiled code that is empty, cut short or damaged', () => {
+    const { code, exec, rewrites } = user();
+    exec();
+    const whole = readFileSync(code);
+    const damaged = Buffer.from(whole).fill(0xff, 100_000, 200_000);
+    for (const content of ['', whole.subarray(0, 100_000), damaged]) {
+      writeFileSync(code, content);
+      expect([rewrites(), rewrites()]).toEqual([true, false]);
+    }
+  });
+
+  test('runs no code that was compiled from another text of the same length', () => {
+    const { exec } = user();
+    expect(exec().stderr).toContain('without failover');
+    const program = join(image, 'dist/cli/exec.js');
+    const text = readFileSync(program, 'utf8');
+    onTestFinished(() => writeFileSync(program, text));
+    writeFileSync(program, text.replace('without failover', 'WITHOUT FAILOVER'));
+    expect(exec().stderr).toContain('WITHOUT FAILOVER');
+  });
+
+  test.skipIf(process.getuid?.() !== 0)("leaves another user's cache alone", () => {
+    const { directory, code, exec } = user();
+    chownSync(directory, NOBODY, NOBODY);
+    expect(exec().stdout).toBe('ran\n');
+    expect(existsSync(code)).toBe(false);
+  });
+
+  test('runs without a cache, and leaves the environment as it is', () => {
+    const { exec } = user();
+    expect(exec({ HOME: '/proc/none' }).stdout).toBe('ran\n');
+    expect(exec({ flags: 'my ', bundle: 'own' }, 'echo $flags$bundle').stdout).toBe('my own\n');
+  });
 });
