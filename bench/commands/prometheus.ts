@@ -14,7 +14,7 @@ export async function startPrometheus(
   metrics: string,
   nodes: number,
 ): Promise<{ url: string; process: LabProcess }> {
-  const queried = `${Object.values(nodeQueries('')).join()} apilb_backend_member{`;
+  const queried = `${Object.values(nodeQueries('', 'wait')).join()} apilb_backend_member{`;
   const series = [...`${metrics}\nup 1`.matchAll(/^(\w+)(?:\{(.*)\})? (\S+)$/gm)].filter(
     ([, name]) => queried.includes(`${name}{`),
   );

@@ -1,5 +1,8 @@
 /** What one node's series say of its backends. */
-import type { Sample } from './prometheus.js';
+import type { Queries, Sample } from './prometheus.js';
+
+/** A `view` reads only what its summary shows. A `wait` also reads what proves a server empty. */
+export type Purpose = 'view' | 'wait';
 
 export interface BackendView {
   readonly name: string | undefined;
@@ -45,22 +48,26 @@ export type BackendPart =
   | 'shown';
 type Parts = (part: BackendPart) => readonly Sample[];
 
-/** Each series costs time for every node, so zeros are left out, but for those that a wait needs. */
-export function backendQueries(where: string): Record<BackendPart, string> {
+/** Each series costs time for every node, so zeros are left out where their absence says as much. */
+export function backendQueries(where: string, purpose: Purpose): Queries<BackendPart> {
+  const connections = `apilb_backend_connections{${where}}`;
+  const proofs = {
+    connections: `${connections} != 0`,
+    connectionsAt: timeOf(connections),
+    idle: `${connections} == 0`,
+    shown: `apilb_backend_readiness_shown{${where}} == 1`,
+  };
   return {
     count: `apilb_backends{${where}}`,
     countAt: timeOf(`apilb_backends{${where}}`),
     stateAt: timeOf(`apilb_backend_info{${where}}`),
-    connections: `apilb_backend_connections{${where}} != 0`,
-    connectionsAt: timeOf(`apilb_backend_connections{${where}}`),
-    idle: `apilb_backend_connections{${where}} == 0`,
+    ...(purpose === 'wait' ? proofs : { connections }),
     clients: `apilb_backend_clients{${where}} != 0`,
     home: `apilb_backend_home{${where}} == 1`,
     formerAt: timeOf(`apilb_former_member_timestamp_seconds{${where}}`),
     forgotten: `apilb_policy_gone{${where}} == 1`,
     leftOutAt: timeOf(`apilb_server_left_out{${where}}`),
     drainAt: timeOf(`apilb_policy_drain{${where}}`),
-    shown: `apilb_backend_readiness_shown{${where}} == 1`,
   };
 }
 
@@ -70,11 +77,15 @@ export function timeOf(selector: string): string {
 }
 
 /** Undefined if a series is missing. */
-export function readBackends(all: Parts): BackendViews | undefined {
+export function readBackends(all: Parts, purpose: Purpose): BackendViews | undefined {
   // A store without staleness markers keeps a backend's earlier states, so the latest comes last.
   const states = byBackend(oldestFirst(all('stateAt')));
   const connections = byBackend(all('connections'));
-  const connectionsAt = byBackend(all('connectionsAt'));
+  // A view takes each count to be as old as its backend's state.
+  const connectionsAt =
+    purpose === 'wait'
+      ? byBackend(all('connectionsAt'))
+      : new Map([...connections.keys()].map((address) => [address, states.get(address)]));
   const [clients, homes] = [byBackend(all('clients')), byBackend(all('home'))];
   const [idle, shown] = [byBackend(all('idle')), byBackend(all('shown'))];
   const timesOf = (address: string): number[] =>

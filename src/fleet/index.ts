@@ -10,8 +10,6 @@ import { summarize, type FleetSummary } from './summary.js';
 const MIN_POLL_MS = 500;
 // A large fleet is slow to read, and so is read less often: for a fifth of the time at most.
 const REST_PER_READ = 4;
-// The dear parts of a snapshot that its summary does not show.
-const ONLY_FOR_A_WAIT = ['idle', 'shown', 'history', 'lateMember'];
 
 /** Where a fleet's series are. */
 export interface FleetSource extends Scope {
@@ -36,11 +34,8 @@ export interface WaitResult extends FleetSummary {
 
 export async function viewFleet(source: FleetSource): Promise<FleetSummary> {
   const prometheus = new Prometheus(source.url, source.headers);
-  const query: Prometheus['query'] = (parts) =>
-    prometheus.queryApart(
-      Object.fromEntries(Object.entries(parts).filter(([part]) => !ONLY_FOR_A_WAIT.includes(part))),
-    );
-  return summarize(await readSnapshot({ query }, source));
+  const query: Prometheus['query'] = (parts) => prometheus.queryApart(parts);
+  return summarize(await readSnapshot({ query }, source, 'view'));
 }
 
 /** Reads the fleet until the servers are safe to take away, or the deadline has come. */

@@ -6,18 +6,19 @@ import {
   timeOf,
   type BackendPart,
   type BackendViews,
+  type Purpose,
 } from './backend-views.js';
 import { podQueries, readPods, type PodPart, type PodView } from './pod-view.js';
-import type { Sample } from './prometheus.js';
+import type { Queries, Sample } from './prometheus.js';
 import { groupBy, nodeOf, type Target } from './targets.js';
 
 // Two scrapes at Prometheus's default interval.
 const STALE_AFTER_SECONDS = 120;
 
-/** What is asked of each target, by the name that its samples come back under. */
-export function nodeQueries(where: string): Record<Part, string> {
+/** What is asked of each target. */
+export function nodeQueries(where: string, purpose: Purpose): Queries<Part> {
   return {
-    ...backendQueries(where),
+    ...backendQueries(where, purpose),
     ...podQueries(where),
     upAt: timeOf(`up{${where}}`),
     ready: `apilb_ready{${where}}`,
@@ -53,7 +54,11 @@ export interface UnscrapedNode {
   readonly reason: string;
 }
 
-export function readNode({ up, samples }: Target, time: number): NodeView | UnscrapedNode {
+export function readNode(
+  { up, samples }: Target,
+  time: number,
+  purpose: Purpose,
+): NodeView | UnscrapedNode {
   const name = up.labels.instance ?? '';
   const unscraped = (reason: string): UnscrapedNode => ({ node: name, reason });
   const parts = groupBy(samples, ({ part }) => part);
@@ -67,7 +72,7 @@ export function readNode({ up, samples }: Target, time: number): NodeView | Unsc
     return unscraped(`it was not scraped in the last ${STALE_AFTER_SECONDS} s`);
   }
 
-  const views = readBackends(all);
+  const views = readBackends(all, purpose);
   if (!views) return unscraped('some of its apilb_backend_ series or their labels are missing');
   const { oldestAt, ...ofBackends } = views;
   // Remote write delivers the series of one scrape at different times.

@@ -14,6 +14,9 @@ export function isQueryLabel(label: string): boolean {
   return label === '__name__' || label === PART_LABEL;
 }
 
+/** Expressions, by the name that their samples come back under. */
+export type Queries<Part extends string = string> = Readonly<Partial<Record<Part, string>>>;
+
 export interface Sample {
   /** The name of the expression that gave it. */
   readonly part: string;

@@ -1,6 +1,7 @@
 /** What Prometheus knows of one cluster's nodes. */
 import { InputError, OperationError } from '../values/errors.js';
 import { quote } from '../values/text.js';
+import type { Purpose } from './backend-views.js';
 import { nodeQueries, readNode, type NodeView, type UnscrapedNode } from './node-view.js';
 import type { Prometheus, Sample } from './prometheus.js';
 import { groupBy, possibleNodeOf, scrapeOf, sortByTarget } from './targets.js';
@@ -42,18 +43,21 @@ export interface Snapshot {
 export async function readSnapshot(
   prometheus: Pick<Prometheus, 'query'>,
   scope: Scope,
+  purpose: Purpose = 'wait',
 ): Promise<Snapshot> {
   const { job, clusterLabel, cluster, ignored } = scope;
   const ofJob = `job=${JSON.stringify(job)}`;
   const where =
     cluster === undefined ? ofJob : `${ofJob},${clusterLabel}=${JSON.stringify(cluster)}`;
-  const ofNodes = nodeQueries(where);
+  const ofNodes = nodeQueries(where, purpose);
   const { time, samples } = await prometheus.query({
     up: `up{${where}}`,
     ...ofNodes,
     lateUp: `last_over_time(up{${where}}[${LATELY}]) unless up{${where}}`,
-    history: `count(last_over_time(up{${where}}[${HISTORY_WINDOW}] offset ${MIN_HISTORY}))`,
-    lateMember: `max by (backend, exported_backend) (max_over_time(apilb_backend_member{${where}}[${LATELY}]))`,
+    ...(purpose === 'wait' && {
+      history: `count(last_over_time(up{${where}}[${HISTORY_WINDOW}] offset ${MIN_HISTORY}))`,
+      lateMember: `max by (backend, exported_backend) (max_over_time(apilb_backend_member{${where}}[${LATELY}]))`,
+    }),
   });
   const parts = groupBy(samples, ({ part }) => part);
   const all = (part: string): Sample[] => parts.get(part) ?? [];
@@ -70,7 +74,7 @@ export async function readSnapshot(
   const nodes: NodeView[] = [];
   const unscraped: UnscrapedNode[] = [];
   for (const replicas of groupBy(targets, ({ up }) => scrapeOf(up.labels)).values()) {
-    const views = replicas.map((target) => readNode(target, time));
+    const views = replicas.map((target) => readNode(target, time, purpose));
     // One half of an HA pair is enough, but each that has scraped has its say.
     const scraped = views.filter((view) => 'id' in view);
     if (scraped.length > 0) nodes.push(...scraped);

@@ -351,6 +351,23 @@ describe('in what a store answers', () => {
     ]);
   });
 
+  test('a view needs no time for a count of connections, and takes no lost count for zero', async () => {
+    const scope = { job: 'apilb', clusterLabel: 'cluster', cluster: undefined, ignored: [] };
+    const view = async (samples: Samples) =>
+      summarize(
+        await readSnapshot({ query: async () => ({ time: 1000, samples }) }, scope, 'view'),
+      );
+    const whole = scrape({}, 999, 2).filter(({ part }) => part !== 'connectionsAt');
+    expect(await view(whole)).toMatchObject({
+      servers: [{ connections: 2 }, { connections: 1 }],
+      unscraped: [],
+    });
+    const lost = whole.filter(({ part, labels }) => part !== 'connections' || labels.backend !== A);
+    expect((await view(lost)).unscraped).toMatchObject([
+      { reason: expect.stringContaining('are missing') },
+    ]);
+  });
+
   test('a count of connections that is lost is not taken for zero', async () => {
     const partial = scrape({}, 999, 1).filter(({ part }) => part !== 'connections');
     expect(await reasons(partial)).toEqual(['its count of connections is missing']);
