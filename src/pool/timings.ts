@@ -22,7 +22,7 @@ export const MAX_STRETCH_MS = 30_000;
 
 // Placement
 
-/** For this long a server on which a connection was cut is passed over. */
+/** For this long after a cut no client returns to its server. After a `dead` one, new clients avoid it too. */
 export const MEMORY_MS = 30_000;
 /** A server's first client has it watched within this time. Sooner would be a turn for each client. */
 export const FIRST_CLIENT_MS = 250;

@@ -4,7 +4,7 @@
  *
  * The cause of the cut follows from the question that was lost: `down` for life, `unready` for
  * readiness, and `slow` for a read (`request`) or a write, whether that hung or got an error. After
- * a recent lapse, the last two are `flapping` instead.
+ * a recent lapse, `flapping` takes the place of `unready` and `slow`.
  */
 import type { Backend } from '../backend.js';
 import { cut } from '../endings/cut.js';

@@ -9,7 +9,7 @@ import type { Tasks } from './tasks.js';
 export interface WatchHost {
   readonly random: Random;
   settings(): PoolSettings;
-  /** The most realistic requests that the credentials allow, the most realistic first. */
+  /** See `Prober.canaries`. */
   canaries(): readonly Question[];
   /** How long apilb has been paused in all, which the tasks' clock leaves out. */
   pausedMs(): number;
@@ -37,7 +37,7 @@ export interface WatchHost {
 export interface Context extends WatchHost {
   /** It stands still while apilb is paused, so such time counts against no server. */
   readonly clock: Tasks;
-  /** Noted when a convicted server was soon well again, so that the cut gained little. */
+  /** Noted when a convicted server was soon well again, so that the cut gained little. It holds for all servers. */
   readonly needlessCut: Memory;
   /** A draw shows that all servers fail a question, so it then rests for all of them. */
   readonly drawRests: Readonly<Record<Question, Ration>>;

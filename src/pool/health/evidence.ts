@@ -1,4 +1,4 @@
-/** All that is known of one server's health. Each field names its one writer. */
+/** All that is known of one server's health. */
 import type { ProbeResult, Question, Verdict } from '../types.js';
 import type { Flow } from './flow.js';
 import { Alarm, Memory } from './ration.js';
@@ -24,7 +24,7 @@ export type Finding = { readonly at: number } & (
 
 export class Evidence {
   readonly standing = new Standing();
-  /** Noted when it has failed for a moment, and then passed. */
+  /** Noted when it has failed a check or half a trial, and then passed. */
   readonly lapse = new Memory(CLOSE_WATCH.forMs);
   /** Noted when it has failed as a witness in a trial that convicted another. */
   readonly failedAsWitness = new Memory(AVOID_MS);

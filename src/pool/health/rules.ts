@@ -16,7 +16,10 @@ export const RECHECKS: Rationing = { firstMs: 1000, maxMs: 10_000, memoryMs: 10_
 export const UNSETTLED_CHECKS: Backoff = { firstMs: 1000, maxMs: 3_600_000 };
 /** Between the two tests that bring a server back. It doubles for one that keeps going out. */
 export const PENALTY: Rationing = { firstMs: 2000, maxMs: 60_000, memoryMs: 120_000 };
-/** How much less often an unused server is checked. It closes a connection that is idle for 90 s. */
+/**
+ * Under `--balance home`, how much less often an unused server is checked. With any more, the server
+ * would close the probes' connection, which it does after 90 idle seconds.
+ */
 export const UNUSED_FACTOR = 7;
 /** When this machine has been unable to probe for this long, what it knew is out of date. */
 export const BLIND_MS = 60_000;
@@ -48,7 +51,7 @@ export const PODS_READ_MS = 4000;
 
 /** Lost rounds that convict. Each one more makes a conviction by chance four times as rare. */
 export const ROUNDS = 6;
-/** The least time that a round gives the accused. */
+/** The least time before a round counts as lost. A pass that comes later, and is timely, still acquits. */
 export const ROUND_MS = 180;
 /** All the others in a control plane of five. */
 export const MAX_WITNESSES = 4;
@@ -58,7 +61,10 @@ export const SLOWER_BY = 4;
 export const PATIENT_TRIAL_MS = 6000;
 /** A patient trial has time for one more round, and meets the troubles in which chance convicts. */
 export const PATIENT_ROUNDS = 7;
-/** The same against 429s. Refused clients come back together after a second, so rounds must not keep that step. */
+/**
+ * The rounds of a patient trial once the accused has said 429. Refused clients come back after a second,
+ * so seven rounds, a second apart, would meet the same crowd each time.
+ */
 export const OVERLOAD_ROUNDS = 10;
 /** After a cut that gained little, trials are patient for this long, so such cuts come once an hour. */
 export const PATIENCE_MEMORY_MS = 3_600_000;

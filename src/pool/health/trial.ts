@@ -2,7 +2,7 @@
  * The one rule behind every cut of a server. Each round puts the same question to the accused and
  * to a witness at the same moment.
  *
- * - One timely answer acquits the accused.
+ * - One timely pass, in any round, acquits the accused. An error or a 429 is no pass.
  * - A round that no witness passes is a draw, which ends the trial.
  * - `ROUNDS` lost rounds convict, and no sooner than `--stall-timeout` after the wait began.
  * - Where there is a sign that the trouble is shared or will pass, the trial is patient: see `terms`.
@@ -23,7 +23,7 @@ export interface Charge {
   readonly probe: Probe;
   /** When the wait for an answer began. */
   readonly since: number;
-  /** Whether a trial of any server on this question has just ended in a draw. */
+  /** Whether the question rests after a draw on any server, or lately did. */
   readonly followsDraw: boolean;
 }
 
@@ -67,8 +67,8 @@ export class Trial {
       this.defence.push(answer);
       const witnessed = yield* this.askWitnesses();
       if (witnessed)
-        yield* clock.wait(answer.sentAt + rules.ROUND_MS - clock.now, this.hasAnswered);
-      if (this.hasAnswered()) return this.acquittal(round - 1);
+        yield* clock.wait(answer.sentAt + rules.ROUND_MS - clock.now, this.hasPassedInTime);
+      if (this.hasPassedInTime()) return this.acquittal(round - 1);
       // A round in which this machine could not ask the accused shows nothing either.
       if (!witnessed || answer.result?.kind === 'local')
         return { name: 'draw', charge, testimony: this.testimony.at(-1) ?? [] };
@@ -84,8 +84,8 @@ export class Trial {
         return this.isExcused ? this.acquittal(0) : this.conviction(round, witnessed);
       // The rounds that are left share the time that is left, so the last one ends at the verdict.
       const roundsLeft = Math.max(1, rounds - round);
-      yield* clock.wait(leftMs / roundsLeft - rules.ROUND_MS, this.hasAnswered);
-      if (this.hasAnswered()) return this.acquittal(round);
+      yield* clock.wait(leftMs / roundsLeft - rules.ROUND_MS, this.hasPassedInTime);
+      if (this.hasPassedInTime()) return this.acquittal(round);
     }
   }
 
@@ -96,7 +96,7 @@ export class Trial {
     this.testimony.push(asked);
     const proof = (): Probe | undefined => asked.find(({ provesHealth }) => provesHealth);
     const isSettled = (): boolean =>
-      proof() !== undefined || asked.every(({ isOver }) => isOver) || this.hasAnswered();
+      proof() !== undefined || asked.every(({ isOver }) => isOver) || this.hasPassedInTime();
     const stretch = (ms: number): number =>
       Math.max(ms, ...this.witnesses.map(({ evidence }) => evidence.roundTrip.stretch(ms)));
 
@@ -138,15 +138,15 @@ export class Trial {
     return Math.max(stallTimeout / 2, rules.SLOWER_BY * Math.max(witnessMs, distanceMs));
   }
 
-  /** An answer to any round counts, and so does one to the probe that led to the trial. */
-  private get timelyAnswer(): Probe | undefined {
+  /** A late one from an earlier round counts, and so does the probe that led to the trial. */
+  private get timelyPass(): Probe | undefined {
     const { timelyMs } = this;
     return [this.charge.probe, ...this.defence].find(
       ({ passed, tookMs }) => passed && tookMs <= timelyMs,
     );
   }
 
-  private readonly hasAnswered = (): boolean => this.timelyAnswer !== undefined;
+  private readonly hasPassedInTime = (): boolean => this.timelyPass !== undefined;
 
   /** What a conviction takes: so many lost rounds, and so much time from `since`. */
   private get terms(): { rounds: number; lastsMs: number } {
@@ -181,9 +181,9 @@ export class Trial {
     return false;
   }
 
-  /** Many `roundsLost` count as a lapse, so 0 is given where clients show that it had none. */
+  /** Many `roundsLost` count as a lapse, so a server that is excused is given 0. */
   private acquittal(roundsLost: number): Outcome {
-    return { name: 'acquitted', roundsLost, answer: this.timelyAnswer };
+    return { name: 'acquitted', roundsLost, answer: this.timelyPass };
   }
 
   private conviction(rounds: number, lastTestimony: Probe): Outcome {
