@@ -44,7 +44,7 @@ export function describeFence(change: FenceChange): string {
       const { address, connections, reason, outcome, clients } = change;
       const count = `${connections} connection${connections === 1 ? '' : 's'}`;
       const whose = clients.length > 0 ? `: ${clients.join(', ')}` : '';
-      return `the fence ${DEEDS[outcome]} ${count} of pods to ${address}, which is ${reason}${whose}`;
+      return `the fence ${DEEDS[outcome]} ${count} of pods to ${address}, which was ${reason}${whose}`;
     }
   }
 }

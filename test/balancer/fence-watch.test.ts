@@ -93,9 +93,9 @@ it('tells of each ending once, through a gap in the reports and a restart of the
   watch.take(fenceReport({}, { startedAt: ago(0), endings: [ending(1, { reason: 'drained' })] }));
   expect(told.filter((line) => line.includes(A))).toEqual([
     `the fence keeps pods off ${A}, which is convicted`,
-    `the fence ended 2 connections of pods to ${A}, which is convicted: 10.244.0.7 (coredns)`,
+    `the fence ended 2 connections of pods to ${A}, which was convicted: 10.244.0.7 (coredns)`,
     `the fence no longer keeps pods off ${A}`,
-    `the fence could not end 3 connections of pods to ${A}, which is convicted: 10.244.0.7 (coredns)`,
-    `the fence ended 1 connection of pods to ${A}, which is drained: 10.244.0.7 (coredns)`,
+    `the fence could not end 3 connections of pods to ${A}, which was convicted: 10.244.0.7 (coredns)`,
+    `the fence ended 1 connection of pods to ${A}, which was drained: 10.244.0.7 (coredns)`,
   ]);
 });

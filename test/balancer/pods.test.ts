@@ -99,10 +99,10 @@ describe('the fence', () => {
       ],
     };
     await eventually(() => lb.status().fence!.lastEnding !== null);
-    const failure = `could not end 1 connection of pods to ${a}, which is convicted: 10.244.0.8 (\\x1b[2J)`;
+    const failure = `could not end 1 connection of pods to ${a}, which was convicted: 10.244.0.8 (\\x1b[2J)`;
     const [history, status] = [await ask('history'), await ask('status')];
     expect(history).toContain(
-      `ended 2 connections of pods to ${a}, which is convicted: 10.244.0.7 (coredns)`,
+      `ended 2 connections of pods to ${a}, which was convicted: 10.244.0.7 (coredns)`,
     );
     for (const text of [history, status, (await withSettings('check', '--pods')).stdout])
       expect(text).toContain(failure);
