@@ -51,6 +51,8 @@ export class OwnBalancer {
   ): Promise<OwnBalancer> {
     const { log, say } = output;
     checkConsistency(given, true);
+    // As this loads, a thread reads Node's root certificates, for which the first probe would wait.
+    process.getBuiltinModule('node:tls');
     const { server, serverName, ca } = credentials;
     const memory = new Memory([server, serverName, ca], given.stateDir);
     await memory.load();
@@ -109,7 +111,7 @@ export class OwnBalancer {
     return undefined;
   }
 
-  /** Ends the probes, and saves the servers for the next run. */
+  /** Stops the pool, and saves the servers for the next run. */
   async finish(mayWait: boolean): Promise<void> {
     if (mayWait && this.isLearning) await this.learn();
     this.balancer.pool.stop();

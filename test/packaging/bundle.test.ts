@@ -2,11 +2,13 @@ import { spawnSync } from 'node:child_process';
 import {
   chownSync,
   existsSync,
+  lstatSync,
   mkdirSync,
   mkdtempSync,
   readFileSync,
   rmSync,
   statSync,
+  symlinkSync,
   utimesSync,
   writeFileSync,
 } from 'node:fs';
@@ -87,6 +89,33 @@ describe('the packaged exec', () => {
     onTestFinished(() => writeFileSync(program, text));
     writeFileSync(program, text.replace('without failover', 'WITHOUT FAILOVER'));
     expect(exec().stderr).toContain('WITHOUT FAILOVER');
+  });
+
+  test("neither waits for a pipe in the file's place, nor writes through a link", () => {
+    const { directory, code, exec } = user();
+    const other = join(directory, 'other');
+    writeFileSync(other, 'mine');
+    for (const plant of [() => spawnSync('mkfifo', [code]), () => symlinkSync(other, code)]) {
+      rmSync(code, { force: true });
+      plant();
+      expect(exec().stdout).toBe('ran\n');
+      expect(lstatSync(code).isFile()).toBe(true);
+    }
+    expect(readFileSync(other, 'utf8')).toBe('mine');
+  });
+
+  test("passes the command no descriptor of the thread that reads the machine's roots", () => {
+    const { exec } = user();
+    const listed = (more: object) => exec(more, 'ls /proc/$$/fd; true').stdout;
+    const usual = listed({});
+    for (let run = 0; run < 5; run++) expect(listed({ NODE_USE_SYSTEM_CA: '1' })).toBe(usual);
+  });
+
+  test.skipIf(process.getuid?.() !== 0)('runs no code that another user has written', () => {
+    const { code, exec, rewrites } = user();
+    exec();
+    chownSync(code, NOBODY, NOBODY);
+    expect([rewrites(), rewrites()]).toEqual([true, false]);
   });
 
   test.skipIf(process.getuid?.() !== 0)("leaves another user's cache alone", () => {
