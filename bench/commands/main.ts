@@ -11,7 +11,7 @@ import { startPrometheus } from './prometheus.js';
 
 const USUAL: Size = { servers: 3, clients: 10, events: 250, nodes: 500 };
 const TENFOLD: Size = { servers: 30, clients: 100, events: 2500, nodes: 5000 };
-const RUNS = 7;
+const RUNS = 15;
 const LIMIT_MS = 30_000;
 const KUBECTL = ['kubectl', 'get', '--raw', '/version'];
 
