@@ -38,12 +38,12 @@ const PARTS: Readonly<Record<string, Part>> = {
     for (const event of await readHistory(args, print)) print(asSentence(event));
   },
   Settings: async (args, print) => {
-    const settings = await readAdminJson<object>(await adminOf(args), '/settings').catch(
-      async () => {
+    const settings = await adminOf(args)
+      .then((admin) => readAdminJson<object>(admin, '/settings'))
+      .catch(async () => {
         print('apilb does not answer, so these are what it would start with');
         return asWritten((await findSettings(args)).settings);
-      },
-    );
+      });
     for (const [key, value] of Object.entries(settings)) print(`${key}: ${JSON.stringify(value)}`);
   },
   Metrics: async (args, print) => print(await readAdminText(await adminOf(args), '/metrics')),

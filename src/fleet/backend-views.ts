@@ -1,7 +1,7 @@
 /** What one node's series say of its backends. */
 import type { Queries, Sample } from './prometheus.js';
 
-/** A `view` reads only what its summary shows. A `wait` also reads what proves a server empty. */
+/** A `view` leaves out the dear series that only a `wait` needs, to prove a server empty. */
 export type Purpose = 'view' | 'wait';
 
 export interface BackendView {

@@ -18,8 +18,8 @@ const WHO_AM_I: ProbeRequest = {
   },
 };
 
-/** Without managed fields a server does not work out who owns what, which is a fifth of its cost. */
-const PATCH: ProbeRequest['body'] = {
+/** `[{}]` clears the managed fields, so the server does not work out who owns what: a fifth of its cost. */
+const DRY_RUN_BODY: ProbeRequest['body'] = {
   type: 'application/merge-patch+json',
   text: JSON.stringify({ metadata: { managedFields: [{}] } }),
 };
@@ -48,7 +48,7 @@ export function leaseChoices(identity: ApiCredentials, node: string): Choice[] {
     {
       kind: 'dry-run',
       identity,
-      request: { method: 'PATCH', path: `${path}?dryRun=All`, body: PATCH },
+      request: { method: 'PATCH', path: `${path}?dryRun=All`, body: DRY_RUN_BODY },
     },
     get('lease-read', identity, path),
   ];
