@@ -89,9 +89,12 @@ describe.skipIf(lacksLab({ namespaces: true }))('on real API servers', () => {
 
   it('a dry run reaches a webhook, and leaves the Lease and its managed fields as they were', async () => {
     const kubectl = (...args: string[]) => lab.kubectl(lab.addresses[0], args);
-    await kubectl('label', 'lease', NODE, '-n', 'kube-node-lease', 'owned=yes');
+    // The Lease was made empty, so it has no managed fields until something is applied to it.
+    const metadata = { name: NODE, namespace: 'kube-node-lease', labels: { owned: 'yes' } };
+    const lease = JSON.stringify({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata });
+    await kubectl('apply', '--server-side', '-f', lab.writeFile('lease.json', lease));
     const before = await kubectl('get', '--raw', LEASE);
-    expect(before).toContain('"manager":"kubectl-label"');
+    expect(before).toContain('"manager":"kubectl"');
     const calls = webhook.seen.length;
     expect(await check(TOKEN)).toContain('dryRun=All is allowed');
     expect(webhook.seen.slice(calls)).toContainEqual(expect.objectContaining({ dryRun: true }));
