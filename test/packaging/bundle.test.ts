@@ -128,6 +128,10 @@ describe('the packaged exec', () => {
   test('runs without a cache, and leaves the environment as it is', () => {
     const { exec } = user();
     expect(exec({ HOME: '/proc/none' }).stdout).toBe('ran\n');
-    expect(exec({ flags: 'my ', bundle: 'own' }, 'echo $flags$bundle').stdout).toBe('my own\n');
+    const echo = 'echo "[$NODE_COMPILE_CACHE$_APILB_ADDED$flags$bundle]"';
+    const own = scratchDirectory();
+    expect(exec({}, echo).stdout).toBe('[]\n');
+    expect(exec({ NODE_COMPILE_CACHE: own }, echo).stdout).toBe(`[${own}]\n`);
+    expect(exec({ flags: 'my ', bundle: 'own' }, echo).stdout).toBe('[my own]\n');
   });
 });
